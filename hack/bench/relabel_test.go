@@ -74,6 +74,8 @@ func BenchmarkRelabel(b *testing.B) {
 			}
 		}
 		assert.Equal(b, len(nodes), counts["nodereports"])
+		// The old and the new pool's config each write their status with a wave, and a few times besides.
+		assert.LessOrEqual(b, counts["clusterconfigs"], 2*(counts["componentreleases"]+10))
 		for resource, count := range counts {
 			b.ReportMetric(float64(count), resource+"-writes")
 		}

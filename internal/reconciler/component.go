@@ -24,7 +24,9 @@ type component struct {
 	storage reportStorage
 	// notBefore paces the steps, so that a flood of reports is taken in batches.
 	notBefore time.Time
-	// releaseFailure tracks the writes of the ComponentRelease.
+	// releasedAt is when this leader last wrote the ComponentRelease, and
+	// releaseFailure tracks those writes.
+	releasedAt     time.Time
 	releaseFailure writeFailure
 
 	// mu guards arrivals, which the informer writes. It has the time at which
@@ -44,8 +46,7 @@ type tracked struct {
 	object    *configv1alpha1.ClusterConfig
 	source    *render.Source
 	changedAt time.Time
-	// statusAt is when status was last written.
-	statusAt time.Time
+	pace      progressPace
 	// stored is the revision that was last found or made the newest of the config,
 	// storedAt is when it was made, and sequence is the highest number given out.
 	stored   string

@@ -41,6 +41,7 @@ func (c *controller) storeRelease(ctx context.Context, m *component, release inp
 	var err error
 	if changes(release, outcome) || release.Release != nil && release.Stored.Annotations[statev1alpha1.PodNamespacesAnnotation] != c.podNamespaces() {
 		err = c.writeRelease(ctx, m.name, release.Stored, outcome.Release)
+		m.releasedAt = time.Now()
 	}
 	m.releaseFailure.record(err, time.Now())
 	cause := m.releaseFailure.announce()

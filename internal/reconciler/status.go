@@ -16,10 +16,6 @@ import (
 	"nodeconfig.dev/nodeconfig/internal/rollout"
 )
 
-// progressInterval spaces status writes that change only counts and messages,
-// since each one rewrites the whole config in etcd.
-const progressInterval = time.Second
-
 // updateStatus falls back on an Event if the status cannot be written, as when
 // the config is so close to etcd's size limit that it has no room for one.
 func (c *controller) updateStatus(ctx context.Context, m *component, t *tracked, decided *rollout.Status) error {
@@ -40,7 +36,8 @@ func (c *controller) writeStatus(ctx context.Context, m *component, t *tracked, 
 	transition := old.ObservedGeneration != status.ObservedGeneration || old.StableRevision != status.StableRevision ||
 		old.RolloutID != status.RolloutID || old.Stage != status.Stage ||
 		!slices.EqualFunc(old.Conditions, status.Conditions, func(a, b metav1.Condition) bool { return a.Status == b.Status && a.Reason == b.Reason })
-	if wait := time.Until(t.statusAt.Add(progressInterval)); !transition && wait > 0 {
+	wait := t.pace.delay(status, m.releasedAt, time.Now())
+	if !transition && wait > 0 {
 		c.queue.AddAfter(task{component: m.name}, wait)
 		return nil
 	}
@@ -52,7 +49,7 @@ func (c *controller) writeStatus(ctx context.Context, m *component, t *tracked, 
 	if err := c.patchConfig(ctx, m, t, types.JSONPatchType, patch, "status"); err != nil {
 		return fmt.Errorf("writing status: %w", err)
 	}
-	t.statusAt = time.Now()
+	t.pace.wrote(transition, time.Now())
 	c.recordEvents(config, status, decided)
 	return nil
 }

@@ -74,6 +74,7 @@ var rules = map[string]rule{
 	"internal/window":          {may: apiTypes, never: clients},
 	"internal/nodestate":       {may: apiTypes.and("internal/render"), pure: true},
 	"internal/nodestate/model": {may: decisions.and("internal/tolerant"), pure: true},
+	"internal/hostconfig":      {may: patterns{"internal/textformat"}, pure: true},
 	"internal/tolerant":        {may: api, neverLinks: server},
 	"internal/version":         {},
 

@@ -87,6 +87,35 @@ spec:
                         JSON object up to 16 KiB.'
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
+                    drift:
+                      description: |-
+                        drift lists where the node differs from the config that the agent applied or
+                        observes, at most 20 differences. Drift is not a failure: it changes neither
+                        the result nor a rollout. If a node's reports would be too large to store,
+                        the server leaves out diffs first, and then differences.
+                      items:
+                        description: Difference is one way in which a node differs
+                          from its config.
+                        properties:
+                          diff:
+                            description: |-
+                              diff shows the difference in content as a unified diff, in at most 2 KiB.
+                              Everyone who may read the NodeConfig sees it, so it must hold no secret.
+                            type: string
+                          message:
+                            description: message says how it differs, in at most 512
+                              bytes.
+                            type: string
+                          resource:
+                            description: resource names what differs, such as file:/etc/motd,
+                              in at most 512 bytes.
+                            type: string
+                        required:
+                        - resource
+                        type: object
+                      maxItems: 20
+                      type: array
+                      x-kubernetes-list-type: atomic
                     lastTransitionTime:
                       description: |-
                         lastTransitionTime is when the result, or the hash or attempt that it is
@@ -115,6 +144,13 @@ spec:
                         reason is a word in CamelCase for the cause of a failure, such as
                         HealthCheckFailed.
                       type: string
+                    repairs:
+                      description: repairs is how many differences the agent has corrected
+                        on this node.
+                      format: int64
+                      maximum: 9223372036854774784
+                      minimum: 0
+                      type: integer
                     reportedBy:
                       description: |-
                         reportedBy is the authenticated user who last changed this entry. The server

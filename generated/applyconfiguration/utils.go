@@ -86,6 +86,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &applyconfigurationnodeconfigv1alpha1.ComponentApplyConfiguration{}
 	case nodeconfigv1alpha1.SchemeGroupVersion.WithKind("ComponentStatus"):
 		return &applyconfigurationnodeconfigv1alpha1.ComponentStatusApplyConfiguration{}
+	case nodeconfigv1alpha1.SchemeGroupVersion.WithKind("Difference"):
+		return &applyconfigurationnodeconfigv1alpha1.DifferenceApplyConfiguration{}
 	case nodeconfigv1alpha1.SchemeGroupVersion.WithKind("NodeConfig"):
 		return &applyconfigurationnodeconfigv1alpha1.NodeConfigApplyConfiguration{}
 	case nodeconfigv1alpha1.SchemeGroupVersion.WithKind("NodeConfigSpec"):

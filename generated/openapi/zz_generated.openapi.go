@@ -74,6 +74,7 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		version.Info{}.OpenAPIModelName():                 schema_k8sio_apimachinery_pkg_version_Info(ref),
 		v1alpha1.Component{}.OpenAPIModelName():           schema_nodeconfig_apis_nodeconfig_v1alpha1_Component(ref),
 		v1alpha1.ComponentStatus{}.OpenAPIModelName():     schema_nodeconfig_apis_nodeconfig_v1alpha1_ComponentStatus(ref),
+		v1alpha1.Difference{}.OpenAPIModelName():          schema_nodeconfig_apis_nodeconfig_v1alpha1_Difference(ref),
 		v1alpha1.NodeConfig{}.OpenAPIModelName():          schema_nodeconfig_apis_nodeconfig_v1alpha1_NodeConfig(ref),
 		v1alpha1.NodeConfigList{}.OpenAPIModelName():      schema_nodeconfig_apis_nodeconfig_v1alpha1_NodeConfigList(ref),
 		v1alpha1.NodeConfigSpec{}.OpenAPIModelName():      schema_nodeconfig_apis_nodeconfig_v1alpha1_NodeConfigSpec(ref),
@@ -2920,6 +2921,31 @@ func schema_nodeconfig_apis_nodeconfig_v1alpha1_ComponentStatus(ref common.Refer
 							Ref:         ref(runtime.RawExtension{}.OpenAPIModelName()),
 						},
 					},
+					"drift": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "drift lists where the node differs from the config that the agent applied or observes, at most 20 differences. Drift is not a failure: it changes neither the result nor a rollout. If a node's reports would be too large to store, the server leaves out diffs first, and then differences.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.Difference{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"repairs": {
+						SchemaProps: spec.SchemaProps{
+							Description: "repairs is how many differences the agent has corrected on this node.",
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
 					"agentVersion": {
 						SchemaProps: spec.SchemaProps{
 							Description: "agentVersion is the version of the program that wrote this entry: up to 128 printable ASCII characters without spaces. It is only informational.",
@@ -2945,7 +2971,43 @@ func schema_nodeconfig_apis_nodeconfig_v1alpha1_ComponentStatus(ref common.Refer
 			},
 		},
 		Dependencies: []string{
-			v1.Time{}.OpenAPIModelName(), runtime.RawExtension{}.OpenAPIModelName()},
+			v1.Time{}.OpenAPIModelName(), runtime.RawExtension{}.OpenAPIModelName(), v1alpha1.Difference{}.OpenAPIModelName()},
+	}
+}
+
+func schema_nodeconfig_apis_nodeconfig_v1alpha1_Difference(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Difference is one way in which a node differs from its config.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"resource": {
+						SchemaProps: spec.SchemaProps{
+							Description: "resource names what differs, such as file:/etc/motd, in at most 512 bytes.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"message": {
+						SchemaProps: spec.SchemaProps{
+							Description: "message says how it differs, in at most 512 bytes.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"diff": {
+						SchemaProps: spec.SchemaProps{
+							Description: "diff shows the difference in content as a unified diff, in at most 2 KiB. Everyone who may read the NodeConfig sees it, so it must hold no secret.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"resource"},
+			},
+		},
 	}
 }
 

@@ -166,6 +166,14 @@ const (
 	MaxMessageBytes = 1 << 10
 	// MaxDetailsBytes limits a report's details, as compact JSON with no needless escapes.
 	MaxDetailsBytes = 16 << 10
+	// MaxDrift is how many differences a report can list.
+	MaxDrift = 20
+	// MaxDriftResourceBytes limits the resource of a difference.
+	MaxDriftResourceBytes = 512
+	// MaxDriftMessageBytes limits the message of a difference.
+	MaxDriftMessageBytes = 512
+	// MaxDriftDiffBytes limits the diff of a difference.
+	MaxDriftDiffBytes = 2 << 10
 )
 
 // Result is the outcome of applying a config.
@@ -221,6 +229,20 @@ type ComponentStatus struct {
 	// +optional
 	Details *runtime.RawExtension `json:"details,omitempty"`
 
+	// drift lists where the node differs from the config that the agent applied or
+	// observes, at most 20 differences. Drift is not a failure: it changes neither
+	// the result nor a rollout. If a node's reports would be too large to store,
+	// the server leaves out diffs first, and then differences.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=20
+	Drift *[]Difference `json:"drift,omitempty"`
+
+	// repairs is how many differences the agent has corrected on this node.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	Repairs int64 `json:"repairs,omitempty"`
+
 	// agentVersion is the version of the program that wrote this entry: up to 128
 	// printable ASCII characters without spaces. It is only informational.
 	// +optional
@@ -238,7 +260,40 @@ type ComponentStatus struct {
 	ReportedBy string `json:"reportedBy,omitempty"`
 }
 
-// ConditionReady is the type of a NodeConfig's only condition.
+// Differences returns the entries of Drift, which is a pointer so that
+// ComponentStatus is comparable. It returns nil for a nil report.
+func (s *ComponentStatus) Differences() []Difference {
+	if s == nil || s.Drift == nil {
+		return nil
+	}
+	return *s.Drift
+}
+
+// SetDifferences sets Drift, to nil if there are no differences.
+func (s *ComponentStatus) SetDifferences(differences []Difference) {
+	s.Drift = nil
+	if len(differences) > 0 {
+		s.Drift = &differences
+	}
+}
+
+// Difference is one way in which a node differs from its config.
+type Difference struct {
+	// resource names what differs, such as file:/etc/motd, in at most 512 bytes.
+	// +required
+	Resource string `json:"resource"`
+
+	// message says how it differs, in at most 512 bytes.
+	// +optional
+	Message string `json:"message,omitempty"`
+
+	// diff shows the difference in content as a unified diff, in at most 2 KiB.
+	// Everyone who may read the NodeConfig sees it, so it must hold no secret.
+	// +optional
+	Diff string `json:"diff,omitempty"`
+}
+
+// ConditionReady is the type of a NodeConfig's first condition.
 const ConditionReady = "Ready"
 
 // Reasons of the Ready condition.

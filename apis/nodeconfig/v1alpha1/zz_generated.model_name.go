@@ -16,6 +16,11 @@ func (in ComponentStatus) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Difference) OpenAPIModelName() string {
+	return "dev.nodeconfig.v1alpha1.Difference"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in NodeConfig) OpenAPIModelName() string {
 	return "dev.nodeconfig.v1alpha1.NodeConfig"
 }

@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"reflect"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -29,9 +30,9 @@ type Reporter struct {
 	client    *Client
 	component string
 	version   string
-	// offerVersion is set until the version has been sent, and again for each new
-	// watch. An older server or CRD refuses or drops it, which must cause no stream of writes.
-	offerVersion bool
+	// offerExtras is set until the version and the drift have been sent, and again for each
+	// new watch. An older server or CRD refuses or drops them, which must cause no stream of writes.
+	offerExtras bool
 
 	latest  atomic.Pointer[v1alpha1.ComponentStatus]
 	changed signal
@@ -52,7 +53,7 @@ type delivery struct {
 // Reporter returns a reporter that only registers the component until Set is called.
 // It adds version to each report, if the server takes it.
 func (c *Client) Reporter(component, version string) *Reporter {
-	reporter := &Reporter{client: c, component: component, version: version, offerVersion: true}
+	reporter := &Reporter{client: c, component: component, version: version, offerExtras: true}
 	reporter.latest.Store(&v1alpha1.ComponentStatus{Name: component})
 	return reporter
 }
@@ -93,7 +94,7 @@ func (r *Reporter) Run(ctx context.Context) {
 		var err error
 		switch {
 		case view.NodeConfig == nil:
-		case r.offerVersion && r.lacksOnlyVersion(view, report):
+		case r.offerExtras && r.lacksOnlyExtras(view, report):
 			err = r.write(ctx, view.NodeConfig.UID, report, &last)
 		case r.isDelivered(view, report, last):
 			r.pending.Store(false)
@@ -127,7 +128,7 @@ func (r *Reporter) Run(ctx context.Context) {
 		case <-newReport:
 		case <-newView:
 		case <-rewatched:
-			r.offerVersion, rewatched = true, r.client.rewatched.next()
+			r.offerExtras, rewatched = true, r.client.rewatched.next()
 		case <-echoDeadline:
 			overdue = true
 		}
@@ -145,9 +146,9 @@ func (r *Reporter) isDelivered(view View, report *v1alpha1.ComponentStatus, last
 	return registration || sameReport(entry, report) || (sameReport(last.sent, report) && sameReport(last.stored, entry))
 }
 
-func (r *Reporter) lacksOnlyVersion(view View, report *v1alpha1.ComponentStatus) bool {
+func (r *Reporter) lacksOnlyExtras(view View, report *v1alpha1.ComponentStatus) bool {
 	entry := view.Entry(r.component)
-	return sameReport(entry, report) && entry.AgentVersion != r.version
+	return sameResult(entry, report) && (entry.AgentVersion != r.version || !sameDrift(entry, report))
 }
 
 func (r *Reporter) writeIfLost(ctx context.Context, report *v1alpha1.ComponentStatus, last *delivery) error {
@@ -165,10 +166,16 @@ func (r *Reporter) writeIfLost(ctx context.Context, report *v1alpha1.ComponentSt
 
 func (r *Reporter) write(ctx context.Context, uid types.UID, report *v1alpha1.ComponentStatus, last *delivery) error {
 	r.pending.Store(true)
-	object, err := r.apply(ctx, uid, *report, r.version)
-	if statusCode(err) != 0 && strings.Contains(err.Error(), "agentVersion") {
-		// A server from before that field refuses the whole report, and names the field.
-		object, err = r.apply(ctx, uid, *report, "")
+	offered := *report
+	offered.AgentVersion = r.version
+	object, err := r.apply(ctx, uid, offered)
+	for statusCode(err) != 0 {
+		reduced := withoutRefusedExtras(offered, err)
+		if reduced == offered {
+			break
+		}
+		offered = reduced
+		object, err = r.apply(ctx, uid, offered)
 	}
 	if err != nil {
 		// The write may have succeeded, so the previous delivery may be out of date.
@@ -176,16 +183,28 @@ func (r *Reporter) write(ctx context.Context, uid types.UID, report *v1alpha1.Co
 		return err
 	}
 	*last = delivery{uid: uid, sent: report, stored: View{NodeConfig: object}.Entry(r.component)}
-	r.offerVersion = false
+	r.offerExtras = false
 	r.writes.Add(1)
 	r.pending.Store(false)
 	return nil
 }
 
-func (r *Reporter) apply(ctx context.Context, uid types.UID, report v1alpha1.ComponentStatus, version string) (*v1alpha1.NodeConfig, error) {
+// withoutRefusedExtras clears the informational fields that refusal names, so that the
+// result gets through. A server that does not know a field refuses the whole report.
+func withoutRefusedExtras(report v1alpha1.ComponentStatus, refusal error) v1alpha1.ComponentStatus {
+	names := func(field string) bool { return strings.Contains(refusal.Error(), "]."+field) }
+	if names("agentVersion") {
+		report.AgentVersion = ""
+	}
+	if names("drift") || names("repairs") {
+		report.Drift, report.Repairs = nil, 0
+	}
+	return report
+}
+
+func (r *Reporter) apply(ctx context.Context, uid types.UID, report v1alpha1.ComponentStatus) (*v1alpha1.NodeConfig, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	report.AgentVersion = version
 	// With the UID, the write fails if the Node has been re-created under the same name.
 	patch, err := json.Marshal(v1alpha1.NodeConfig{
 		TypeMeta:   metav1.TypeMeta{APIVersion: v1alpha1.SchemeGroupVersion.String(), Kind: "NodeConfig"},
@@ -206,11 +225,21 @@ func (r *Reporter) apply(ctx context.Context, uid types.UID, report v1alpha1.Com
 // sameReport compares what two reports say about the node. It ignores the agent's
 // version, and the fields that the server adds.
 func sameReport(a, b *v1alpha1.ComponentStatus) bool {
+	return sameResult(a, b) && sameDrift(a, b)
+}
+
+func sameDrift(a, b *v1alpha1.ComponentStatus) bool {
+	return a.Repairs == b.Repairs && slices.Equal(a.Differences(), b.Differences())
+}
+
+// sameResult is sameReport without the drift and the repairs.
+func sameResult(a, b *v1alpha1.ComponentStatus) bool {
 	if a == nil || b == nil {
 		return false
 	}
 	own := func(report v1alpha1.ComponentStatus) v1alpha1.ComponentStatus {
 		report.Details, report.LastTransitionTime, report.ReportedBy, report.AgentVersion = nil, nil, "", ""
+		report.Drift, report.Repairs = nil, 0
 		return report
 	}
 	return own(*a) == own(*b) && reflect.DeepEqual(decoded(a.Details), decoded(b.Details))

@@ -35,6 +35,13 @@ type ComponentStatusApplyConfiguration struct {
 	BootID *string `json:"bootID,omitempty"`
 	// details are facts that the agent discovered: any JSON object up to 16 KiB.
 	Details *runtime.RawExtension `json:"details,omitempty"`
+	// drift lists where the node differs from the config that the agent applied or
+	// observes, at most 20 differences. Drift is not a failure: it changes neither
+	// the result nor a rollout. If a node's reports would be too large to store,
+	// the server leaves out diffs first, and then differences.
+	Drift *[]DifferenceApplyConfiguration `json:"drift,omitempty"`
+	// repairs is how many differences the agent has corrected on this node.
+	Repairs *int64 `json:"repairs,omitempty"`
 	// agentVersion is the version of the program that wrote this entry: up to 128
 	// printable ASCII characters without spaces. It is only informational.
 	AgentVersion *string `json:"agentVersion,omitempty"`
@@ -121,6 +128,34 @@ func (b *ComponentStatusApplyConfiguration) WithBootID(value string) *ComponentS
 // If called multiple times, the Details field is set to the value of the last call.
 func (b *ComponentStatusApplyConfiguration) WithDetails(value runtime.RawExtension) *ComponentStatusApplyConfiguration {
 	b.Details = &value
+	return b
+}
+
+func (b *ComponentStatusApplyConfiguration) ensureDifferenceApplyConfigurationExists() {
+	if b.Drift == nil {
+		b.Drift = &[]DifferenceApplyConfiguration{}
+	}
+}
+
+// WithDrift adds the given value to the Drift field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the Drift field.
+func (b *ComponentStatusApplyConfiguration) WithDrift(values ...*DifferenceApplyConfiguration) *ComponentStatusApplyConfiguration {
+	b.ensureDifferenceApplyConfigurationExists()
+	for i := range values {
+		if values[i] == nil {
+			panic("nil value passed to WithDrift")
+		}
+		*b.Drift = append(*b.Drift, *values[i])
+	}
+	return b
+}
+
+// WithRepairs sets the Repairs field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Repairs field is set to the value of the last call.
+func (b *ComponentStatusApplyConfiguration) WithRepairs(value int64) *ComponentStatusApplyConfiguration {
+	b.Repairs = &value
 	return b
 }
 

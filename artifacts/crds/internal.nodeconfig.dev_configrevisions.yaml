@@ -82,8 +82,8 @@ spec:
                   with those of other configs; lists and scalars are not merged, and null is the
                   same as omitting the key. {$delete: true} removes a key that a lower priority
                   set. {$cel: EXPRESSION} stands for a value that is computed from the node.
-                  Refer to Secrets by name: anyone who may read a NodeConfig can read all of
-                  this.
+                  Anyone who may read a NodeConfig can read all of this, so put passwords and
+                  keys under secrets.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               configName:
@@ -175,6 +175,19 @@ spec:
                     to select every node'
                   rule: (has(self.matchLabels) && size(self.matchLabels) > 0) || (has(self.matchExpressions)
                     && size(self.matchExpressions) > 0)
+              pins:
+                additionalProperties:
+                  description: |-
+                    PinID identifies one value of one key of a Secret. It is random, and so says
+                    nothing about the value.
+                  maxLength: 32
+                  pattern: ^[0-9a-f]{32}$
+                  type: string
+                description: |-
+                  pins has, for each name under secrets, the random ID of the copy that holds
+                  its value. So a changed value makes a new revision.
+                maxProperties: 32
+                type: object
               priority:
                 default: 0
                 description: |-
@@ -192,6 +205,48 @@ spec:
                   node conflict.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              secrets:
+                additionalProperties:
+                  description: |-
+                    SecretReference is either one key of a Secret, as {name: NAME, key: KEY}, or
+                    {$delete: true}.
+                  maxProperties: 2
+                  minProperties: 1
+                  properties:
+                    $delete:
+                      description: $delete removes the secret that a config of lower
+                        priority gives this name.
+                      enum:
+                      - true
+                      type: boolean
+                    key:
+                      description: key is a key of the Secret's data.
+                      maxLength: 253
+                      pattern: ^[-._a-zA-Z0-9]+$
+                      type: string
+                    name:
+                      description: |-
+                        name is the name of a Secret in the namespace nodeconfig-secrets. The Secret's
+                        label nodeconfig.dev/component must be this config's component.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      type: string
+                  type: object
+                  x-kubernetes-map-type: atomic
+                  x-kubernetes-validations:
+                  - message: 'set both name and key, or only $delete: true'
+                    rule: has(self.name) == has(self.key)
+                description: |-
+                  secrets gives up to 32 keys of Secrets a name, by which the component's agent
+                  asks for the value. The names merge with those of other configs by priority.
+                  A change of a value rolls out like an edit. Whoever may edit a component's
+                  configs can obtain its secrets.
+                maxProperties: 32
+                type: object
+                x-kubernetes-validations:
+                - message: names must be 1 to 63 letters, digits, hyphens, underscores
+                    or dots, and start with a letter or a digit
+                  rule: self.all(name, name.matches('^[A-Za-z0-9][-A-Za-z0-9_.]{0,62}$'))
             required:
             - component
             - configName

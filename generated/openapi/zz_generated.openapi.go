@@ -2783,7 +2783,7 @@ func schema_nodeconfig_apis_nodeconfig_v1alpha1_Component(ref common.ReferenceCa
 					},
 					"hash": {
 						SchemaProps: spec.SchemaProps{
-							Description: "hash identifies the config, and changes only when the config does. It is opaque. Present and Absent components have one.",
+							Description: "hash identifies the config, and changes only when the config or secrets do. It is opaque. Present and Absent components have one.",
 							Type:        []string{"string"},
 							Format:      "",
 						},
@@ -2799,6 +2799,21 @@ func schema_nodeconfig_apis_nodeconfig_v1alpha1_Component(ref common.ReferenceCa
 						SchemaProps: spec.SchemaProps{
 							Description: "config is the merged JSON object, at most 1 MiB. Only a Present component has one.",
 							Ref:         ref(runtime.RawExtension{}.OpenAPIModelName()),
+						},
+					},
+					"secrets": {
+						SchemaProps: spec.SchemaProps{
+							Description: "secrets has a random ID for each name under the configs' spec.secrets. The node's agent gets the value from nodeconfigs/NODE/secrets/ID. A changed value has another ID, and changes the hash. Only a Present component has secrets.",
+							Type:        []string{"object"},
+							AdditionalProperties: &spec.SchemaOrBool{
+								Allows: true,
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
 						},
 					},
 					"sources": {

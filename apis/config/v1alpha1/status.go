@@ -94,7 +94,7 @@ type Conflict struct {
 	ClusterConfigName string `json:"clusterConfigName"`
 
 	// path is a JSON Pointer into the config. It is empty when the two configs
-	// have different schemas.
+	// have different schemas, and spec.secrets.NAME when they disagree on a secret.
 	// +optional
 	Path string `json:"path"`
 
@@ -204,6 +204,9 @@ const (
 	// ReasonNotStored means that the edit is held because kube-apiserver refuses
 	// to store its revision, or the config's finalizer.
 	ReasonNotStored = "NotStored"
+	// ReasonSecretUnavailable means that the config is held because a Secret that it
+	// names is missing, lacks the label or the key, or cannot be read by the server.
+	ReasonSecretUnavailable = "SecretUnavailable"
 	// ReasonRollingBack means that the revision failed and nodes are being restored.
 	ReasonRollingBack = "RollingBack"
 	// ReasonRolledBack means that the revision failed and the rollback has finished.

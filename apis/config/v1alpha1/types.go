@@ -50,7 +50,7 @@ type ClusterConfig struct {
 }
 
 // ClusterConfigSpec is a config's content and the way to roll it out.
-// +kubebuilder:validation:XValidation:rule="has(self.config) || has(self.schema)",message="set spec.config or spec.schema; for a config that is empty on purpose, write config: {}"
+// +kubebuilder:validation:XValidation:rule="has(self.config) || has(self.schema) || has(self.secrets)",message="set spec.config or spec.schema; for a config that is empty on purpose, write config: {}"
 type ClusterConfigSpec struct {
 	Content `json:",inline"`
 
@@ -98,8 +98,8 @@ type Content struct {
 	// with those of other configs; lists and scalars are not merged, and null is the
 	// same as omitting the key. {$delete: true} removes a key that a lower priority
 	// set. {$cel: EXPRESSION} stands for a value that is computed from the node.
-	// Refer to Secrets by name: anyone who may read a NodeConfig can read all of
-	// this.
+	// Anyone who may read a NodeConfig can read all of this, so put passwords and
+	// keys under secrets.
 	// +optional
 	// +kubebuilder:pruning:PreserveUnknownFields
 	Config *runtime.RawExtension `json:"config,omitempty"`
@@ -111,6 +111,15 @@ type Content struct {
 	// +optional
 	// +kubebuilder:pruning:PreserveUnknownFields
 	Schema *runtime.RawExtension `json:"schema,omitempty"`
+
+	// secrets gives up to 32 keys of Secrets a name, by which the component's agent
+	// asks for the value. The names merge with those of other configs by priority.
+	// A change of a value rolls out like an edit. Whoever may edit a component's
+	// configs can obtain its secrets.
+	// +optional
+	// +kubebuilder:validation:MaxProperties=32
+	// +kubebuilder:validation:XValidation:rule="self.all(name, name.matches('^[A-Za-z0-9][-A-Za-z0-9_.]{0,62}$'))",message="names must be 1 to 63 letters, digits, hyphens, underscores or dots, and start with a letter or a digit"
+	Secrets map[string]SecretReference `json:"secrets,omitempty"`
 }
 
 // NodeSelector is a Kubernetes label selector, with limits and validation so

@@ -84,7 +84,7 @@ type Component struct {
 	// +required
 	State ComponentState `json:"state"`
 
-	// hash identifies the config, and changes only when the config does. It is
+	// hash identifies the config, and changes only when the config or secrets do. It is
 	// opaque. Present and Absent components have one.
 	// +optional
 	Hash string `json:"hash,omitempty"`
@@ -98,6 +98,12 @@ type Component struct {
 	// has one.
 	// +optional
 	Config *runtime.RawExtension `json:"config,omitempty"`
+
+	// secrets has a random ID for each name under the configs' spec.secrets. The
+	// node's agent gets the value from nodeconfigs/NODE/secrets/ID. A changed value
+	// has another ID, and changes the hash. Only a Present component has secrets.
+	// +optional
+	Secrets map[string]string `json:"secrets,omitempty"`
 
 	// sources are the released configs that select this node, lowest priority
 	// first, then by name.

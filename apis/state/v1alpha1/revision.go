@@ -49,7 +49,19 @@ type ConfigRevisionSpec struct {
 	ConfigName string `json:"configName"`
 
 	configv1alpha1.Content `json:",inline"`
+
+	// pins has, for each name under secrets, the random ID of the copy that holds
+	// its value. So a changed value makes a new revision.
+	// +optional
+	// +kubebuilder:validation:MaxProperties=32
+	Pins map[string]PinID `json:"pins,omitempty"`
 }
+
+// PinID identifies one value of one key of a Secret. It is random, and so says
+// nothing about the value.
+// +kubebuilder:validation:MaxLength=32
+// +kubebuilder:validation:Pattern=`^[0-9a-f]{32}$`
+type PinID string
 
 // +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
 // +kubebuilder:object:root=true

@@ -199,6 +199,13 @@ func (in *ConfigRevisionList) DeepCopyObject() runtime.Object {
 func (in *ConfigRevisionSpec) DeepCopyInto(out *ConfigRevisionSpec) {
 	*out = *in
 	in.Content.DeepCopyInto(&out.Content)
+	if in.Pins != nil {
+		in, out := &in.Pins, &out.Pins
+		*out = make(map[string]PinID, len(*in))
+		for key, val := range *in {
+			(*out)[key] = val
+		}
+	}
 	return
 }
 

@@ -73,6 +73,20 @@ func (b *ClusterConfigSpecApplyConfiguration) WithSchema(value runtime.RawExtens
 	return b
 }
 
+// WithSecrets puts the entries into the Secrets field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, the entries provided by each call will be put on the Secrets field,
+// overwriting an existing map entries in Secrets field with the same key.
+func (b *ClusterConfigSpecApplyConfiguration) WithSecrets(entries map[string]SecretReferenceApplyConfiguration) *ClusterConfigSpecApplyConfiguration {
+	if b.ContentApplyConfiguration.Secrets == nil && len(entries) > 0 {
+		b.ContentApplyConfiguration.Secrets = make(map[string]SecretReferenceApplyConfiguration, len(entries))
+	}
+	for k, v := range entries {
+		b.ContentApplyConfiguration.Secrets[k] = v
+	}
+	return b
+}
+
 // WithRollout sets the Rollout field in the declarative configuration to the given value
 // and returns the receiver, so that objects can be built by chaining "With" function invocations.
 // If called multiple times, the Rollout field is set to the value of the last call.

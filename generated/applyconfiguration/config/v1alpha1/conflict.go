@@ -10,7 +10,7 @@ type ConflictApplyConfiguration struct {
 	// clusterConfigName is the other config.
 	ClusterConfigName *string `json:"clusterConfigName,omitempty"`
 	// path is a JSON Pointer into the config. It is empty when the two configs
-	// have different schemas.
+	// have different schemas, and spec.secrets.NAME when they disagree on a secret.
 	Path *string `json:"path,omitempty"`
 	// nodeCount is the number of nodes on which the two configs disagree.
 	NodeCount *int32 `json:"nodeCount,omitempty"`

@@ -29,14 +29,19 @@ type ContentApplyConfiguration struct {
 	// with those of other configs; lists and scalars are not merged, and null is the
 	// same as omitting the key. {$delete: true} removes a key that a lower priority
 	// set. {$cel: EXPRESSION} stands for a value that is computed from the node.
-	// Refer to Secrets by name: anyone who may read a NodeConfig can read all of
-	// this.
+	// Anyone who may read a NodeConfig can read all of this, so put passwords and
+	// keys under secrets.
 	Config *runtime.RawExtension `json:"config,omitempty"`
 	// schema is a structural OpenAPI v3 schema, as in a CustomResourceDefinition.
 	// On the nodes that this config selects, it supplies defaults, list merging and
 	// validation for the component's merged config. Two different schemas on one
 	// node conflict.
 	Schema *runtime.RawExtension `json:"schema,omitempty"`
+	// secrets gives up to 32 keys of Secrets a name, by which the component's agent
+	// asks for the value. The names merge with those of other configs by priority.
+	// A change of a value rolls out like an edit. Whoever may edit a component's
+	// configs can obtain its secrets.
+	Secrets map[string]SecretReferenceApplyConfiguration `json:"secrets,omitempty"`
 }
 
 // ContentApplyConfiguration constructs a declarative configuration of the Content type for use with
@@ -92,5 +97,19 @@ func (b *ContentApplyConfiguration) WithConfig(value runtime.RawExtension) *Cont
 // If called multiple times, the Schema field is set to the value of the last call.
 func (b *ContentApplyConfiguration) WithSchema(value runtime.RawExtension) *ContentApplyConfiguration {
 	b.Schema = &value
+	return b
+}
+
+// WithSecrets puts the entries into the Secrets field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, the entries provided by each call will be put on the Secrets field,
+// overwriting an existing map entries in Secrets field with the same key.
+func (b *ContentApplyConfiguration) WithSecrets(entries map[string]SecretReferenceApplyConfiguration) *ContentApplyConfiguration {
+	if b.Secrets == nil && len(entries) > 0 {
+		b.Secrets = make(map[string]SecretReferenceApplyConfiguration, len(entries))
+	}
+	for k, v := range entries {
+		b.Secrets[k] = v
+	}
 	return b
 }

@@ -16,7 +16,7 @@ type ComponentApplyConfiguration struct {
 	Name *string `json:"name,omitempty"`
 	// state says what the agent should do.
 	State *nodeconfigv1alpha1.ComponentState `json:"state,omitempty"`
-	// hash identifies the config, and changes only when the config does. It is
+	// hash identifies the config, and changes only when the config or secrets do. It is
 	// opaque. Present and Absent components have one.
 	Hash *string `json:"hash,omitempty"`
 	// pendingHash is the hash that the node will be served once it has a slot. It is
@@ -25,6 +25,10 @@ type ComponentApplyConfiguration struct {
 	// config is the merged JSON object, at most 1 MiB. Only a Present component
 	// has one.
 	Config *runtime.RawExtension `json:"config,omitempty"`
+	// secrets has a random ID for each name under the configs' spec.secrets. The
+	// node's agent gets the value from nodeconfigs/NODE/secrets/ID. A changed value
+	// has another ID, and changes the hash. Only a Present component has secrets.
+	Secrets map[string]string `json:"secrets,omitempty"`
 	// sources are the released configs that select this node, lowest priority
 	// first, then by name.
 	Sources []SourceApplyConfiguration `json:"sources,omitempty"`
@@ -80,6 +84,20 @@ func (b *ComponentApplyConfiguration) WithPendingHash(value string) *ComponentAp
 // If called multiple times, the Config field is set to the value of the last call.
 func (b *ComponentApplyConfiguration) WithConfig(value runtime.RawExtension) *ComponentApplyConfiguration {
 	b.Config = &value
+	return b
+}
+
+// WithSecrets puts the entries into the Secrets field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, the entries provided by each call will be put on the Secrets field,
+// overwriting an existing map entries in Secrets field with the same key.
+func (b *ComponentApplyConfiguration) WithSecrets(entries map[string]string) *ComponentApplyConfiguration {
+	if b.Secrets == nil && len(entries) > 0 {
+		b.Secrets = make(map[string]string, len(entries))
+	}
+	for k, v := range entries {
+		b.Secrets[k] = v
+	}
 	return b
 }
 

@@ -4,6 +4,7 @@ package v1alpha1
 
 import (
 	runtime "k8s.io/apimachinery/pkg/runtime"
+	statev1alpha1 "nodeconfig.dev/nodeconfig/apis/state/v1alpha1"
 	configv1alpha1 "nodeconfig.dev/nodeconfig/generated/applyconfiguration/config/v1alpha1"
 )
 
@@ -15,6 +16,9 @@ type ConfigRevisionSpecApplyConfiguration struct {
 	// configName is the name of the ClusterConfig.
 	ConfigName                               *string `json:"configName,omitempty"`
 	configv1alpha1.ContentApplyConfiguration `json:""`
+	// pins has, for each name under secrets, the random ID of the copy that holds
+	// its value. So a changed value makes a new revision.
+	Pins map[string]statev1alpha1.PinID `json:"pins,omitempty"`
 }
 
 // ConfigRevisionSpecApplyConfiguration constructs a declarative configuration of the ConfigRevisionSpec type for use with
@@ -78,5 +82,33 @@ func (b *ConfigRevisionSpecApplyConfiguration) WithConfig(value runtime.RawExten
 // If called multiple times, the Schema field is set to the value of the last call.
 func (b *ConfigRevisionSpecApplyConfiguration) WithSchema(value runtime.RawExtension) *ConfigRevisionSpecApplyConfiguration {
 	b.ContentApplyConfiguration.Schema = &value
+	return b
+}
+
+// WithSecrets puts the entries into the Secrets field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, the entries provided by each call will be put on the Secrets field,
+// overwriting an existing map entries in Secrets field with the same key.
+func (b *ConfigRevisionSpecApplyConfiguration) WithSecrets(entries map[string]configv1alpha1.SecretReferenceApplyConfiguration) *ConfigRevisionSpecApplyConfiguration {
+	if b.ContentApplyConfiguration.Secrets == nil && len(entries) > 0 {
+		b.ContentApplyConfiguration.Secrets = make(map[string]configv1alpha1.SecretReferenceApplyConfiguration, len(entries))
+	}
+	for k, v := range entries {
+		b.ContentApplyConfiguration.Secrets[k] = v
+	}
+	return b
+}
+
+// WithPins puts the entries into the Pins field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, the entries provided by each call will be put on the Pins field,
+// overwriting an existing map entries in Pins field with the same key.
+func (b *ConfigRevisionSpecApplyConfiguration) WithPins(entries map[string]statev1alpha1.PinID) *ConfigRevisionSpecApplyConfiguration {
+	if b.Pins == nil && len(entries) > 0 {
+		b.Pins = make(map[string]statev1alpha1.PinID, len(entries))
+	}
+	for k, v := range entries {
+		b.Pins[k] = v
+	}
 	return b
 }

@@ -75,6 +75,7 @@ var rules = map[string]rule{
 	"internal/nodestate":       {may: apiTypes.and("internal/render"), pure: true},
 	"internal/nodestate/model": {may: decisions.and("internal/tolerant"), pure: true},
 	"internal/hostconfig":      {may: patterns{"internal/textformat"}, pure: true},
+	"internal/textformat":      {pure: true},
 	"internal/tolerant":        {may: api, neverLinks: server},
 	"internal/version":         {},
 
@@ -102,7 +103,7 @@ var rules = map[string]rule{
 	"internal/agent/component":       {may: apiTypes.and("internal/agent/check", "internal/agent/cluster", "internal/agent/handler", "internal/agent/process", "internal/agent/state")},
 	"internal/agent/handler":         {},
 	"internal/agent/handler/command": {may: patterns{"internal/agent/handler", "internal/agent/process", "internal/agent/settings"}},
-	"internal/agent/handler/file":    {may: patterns{"internal/agent/atomicfile", "internal/agent/handler", "internal/agent/process", "internal/agent/settings", "internal/agent/state"}},
+	"internal/agent/handler/file":    {may: patterns{"internal/agent/atomicfile", "internal/agent/handler", "internal/agent/process", "internal/agent/settings", "internal/agent/state", "internal/textformat"}},
 	"internal/agent/handler/network": {may: patterns{"internal/agent/handler", "internal/agent/state"}},
 	"internal/agent/hostroot":        {},
 	"internal/agent/process":         {},

@@ -33,6 +33,8 @@ type Request struct {
 	Hash      string
 	// Config is a JSON object. For Remove, it is the one that was applied last.
 	Config json.RawMessage
+	// Secrets has the value of each name in spec.secrets.
+	Secrets map[string][]byte
 	// Repair is set when the node may not be as the handler left it, as after a
 	// reboot or a failure. The handler must then run even the steps that look done.
 	Repair bool

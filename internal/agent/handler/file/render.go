@@ -1,15 +1,9 @@
 package file
 
 import (
-	"bytes"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"strings"
-	"text/template"
-
 	"nodeconfig.dev/nodeconfig/internal/agent/handler"
 	"nodeconfig.dev/nodeconfig/internal/agent/settings"
+	"nodeconfig.dev/nodeconfig/internal/textformat"
 )
 
 // Renderer turns a config into the content of a file. Equal configs give equal bytes.
@@ -24,71 +18,49 @@ type templateData struct {
 
 // NewRenderer fails if spec has a template that does not parse, or that would fail for every config.
 func NewRenderer(spec settings.FileHandler) (Renderer, error) {
-	write := func(data templateData) ([]byte, error) { return encodeJSON(data.Config, "  ") }
-	switch spec.Format {
-	case settings.FormatYAML:
-		write = func(data templateData) ([]byte, error) { return encodeYAML(data.Config) }
-	case settings.FormatTemplate:
-		parsed, err := parseTemplate(spec.Template)
-		if err != nil {
-			return nil, withLocation(spec, err)
-		}
-		write = func(data templateData) ([]byte, error) {
-			content, err := execute(parsed, data)
-			return content, withLocation(spec, err)
-		}
-	}
-
-	return func(request handler.Request) ([]byte, error) {
-		data := templateData{NodeName: request.NodeName, Component: request.Component}
-		decoder := json.NewDecoder(bytes.NewReader(request.Config))
-		decoder.UseNumber()
-		if err := decoder.Decode(&data.Config); err != nil {
+	if spec.Format == settings.FormatTemplate {
+		if err := templateOf(spec).Check(); err != nil {
 			return nil, err
 		}
-		withIntegers(data.Config)
-		return write(data)
+	}
+	return func(request handler.Request) ([]byte, error) {
+		data, _, err := renderContent(spec, request)
+		return data, err
 	}, nil
 }
 
-func execute(parsed *template.Template, data templateData) ([]byte, error) {
-	var out bytes.Buffer
-	if err := parsed.Execute(&out, data); err != nil {
-		return nil, err
+// UsesSecret reports whether the file's content may depend on a secret. That is so if
+// the config refers to one, or if the template reads one for this config.
+func UsesSecret(spec settings.FileHandler, request handler.Request) bool {
+	if len(request.Secrets) == 0 {
+		return false
 	}
-	// missingkey does not cover the index function, whose nil prints as this text.
-	const missing = "<no value>"
-	if bytes.Contains(out.Bytes(), []byte(missing)) && !strings.Contains(fmt.Sprint(data.Config, parsed.Root), missing) {
-		return nil, errors.New("the template prints a key that the config lacks; set the key, or use default")
-	}
-	return out.Bytes(), nil
+	_, used, err := renderContent(spec, request)
+	// A failure may have come before the first use.
+	return used || err != nil
 }
 
-// withIntegers makes whole numbers int64, so that templates can compare them.
-// Other numbers stay json.Number, which prints as it was written.
-func withIntegers(value any) any {
-	switch value := value.(type) {
-	case map[string]any:
-		for key, item := range value {
-			value[key] = withIntegers(item)
-		}
-	case []any:
-		for i, item := range value {
-			value[i] = withIntegers(item)
-		}
-	case json.Number:
-		if integer, err := value.Int64(); err == nil {
-			return integer
-		}
-	}
-	return value
+func templateOf(spec settings.FileHandler) textformat.Template[templateData] {
+	return textformat.Template[templateData]{Text: spec.Template, Name: spec.TemplateFile}
 }
 
-func encodeJSON(value any, indent string) ([]byte, error) {
-	var out bytes.Buffer
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", indent)
-	err := encoder.Encode(value)
-	return out.Bytes(), err
+func renderContent(spec settings.FileHandler, request handler.Request) (data []byte, usedSecret bool, err error) {
+	resolved, usedSecret, err := textformat.ResolveSecrets(request.Config, request.Secrets)
+	if err != nil {
+		return nil, false, err
+	}
+	config, err := textformat.Decode(resolved)
+	if err != nil {
+		return nil, usedSecret, err
+	}
+	switch spec.Format {
+	case settings.FormatTemplate:
+		dot := templateData{Config: config, NodeName: request.NodeName, Component: request.Component}
+		return templateOf(spec).Execute(dot, textformat.Environment{Secrets: request.Secrets, SecretInDot: usedSecret})
+	case settings.FormatYAML:
+		data, err = textformat.YAML(config)
+	default:
+		data, err = textformat.JSON(config)
+	}
+	return data, usedSecret, err
 }

@@ -3,6 +3,7 @@ package file
 import (
 	"encoding/json"
 	"os/exec"
+	"strconv"
 	"testing"
 
 	"github.com/BurntSushi/toml"
@@ -118,9 +119,36 @@ func TestAnyTextSurvivesEachFormat(t *testing.T) {
 
 func TestShellWordStaysOneWord(t *testing.T) {
 	const text = "it's $(echo a) `echo b`; \"c\" \\ *\n"
-	word, err := shellWord(text)
+	word, err := render(settings.FormatTemplate, "{{ shell .Config.text }}", `{"text":`+strconv.Quote(text)+`}`)
 	require.NoError(t, err)
 	output, err := exec.CommandContext(t.Context(), "sh", "-c", "printf '[%s]' "+word).Output()
 	require.NoError(t, err)
 	assert.Equal(t, "["+text+"]", string(output))
+}
+
+func TestSecretsReachEveryFormat(t *testing.T) {
+	secrets := map[string][]byte{"db": []byte(`p"w`)}
+	for _, test := range []struct {
+		format                 settings.Format
+		template, config, want string
+		secrets                map[string][]byte
+		used                   bool
+	}{
+		{settings.FormatJSON, "", `{"a":{"$secret":"db"}}`, "{\n  \"a\": \"p\\\"w\"\n}\n", secrets, true},
+		{settings.FormatYAML, "", `{"a":[{"$secret":"db"}]}`, "a:\n- p\"w\n", secrets, true},
+		{settings.FormatYAML, "", `{"a":{"$secret":"db"}}`, "a:\n  $secret: db\n", nil, false},
+		{settings.FormatYAML, "", `{"a":1}`, "a: 1\n", secrets, false},
+		{settings.FormatTemplate, `{{ .Config.a }}`, `{"a":{"$secret":"db"}}`, `p"w`, secrets, true},
+		{settings.FormatTemplate, `{{ secret "db" | toml }}`, `{}`, `"p\"w"`, secrets, true},
+		{settings.FormatTemplate, `{{ if .Config.a }}{{ secret "db" }}{{ end }}`, `{"a":false}`, "", secrets, false},
+	} {
+		spec := settings.FileHandler{Format: test.format, Template: test.template}
+		request := handler.Request{Config: []byte(test.config), Secrets: test.secrets}
+		renderer, err := NewRenderer(spec)
+		require.NoError(t, err)
+		got, err := renderer(request)
+		require.NoError(t, err)
+		assert.Equal(t, test.want, string(got))
+		assert.Equal(t, test.used, UsesSecret(spec, request), test)
+	}
 }

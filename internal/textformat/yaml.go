@@ -1,4 +1,4 @@
-package file
+package textformat
 
 import (
 	"crypto/sha256"
@@ -15,10 +15,10 @@ import (
 // time. The library does not quote the first two, or values that Go cannot represent.
 var notText = regexp.MustCompile(`^(<<|=|[-+]?0[xb][[:xdigit:]_]+|[-+]?\d[\d_]*(\.[\d_]*([eE][-+]\d+)?)?|\d{4}-\d\d?-\d\d?([Tt ][-+:.\dZ ]+)?)$`)
 
-// encodeYAML writes a value that readers of YAML 1.1 and 1.2 agree on. The library
+// YAML writes a value that readers of YAML 1.1 and 1.2 agree on. The library
 // offers no control over how a scalar is written, so scalars that it would write
 // wrongly are encoded as placeholders and replaced afterwards.
-func encodeYAML(value any) ([]byte, error) {
+func YAML(value any) ([]byte, error) {
 	data, err := yaml.Marshal(value)
 	if err != nil {
 		return nil, err

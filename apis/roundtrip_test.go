@@ -34,7 +34,9 @@ func fillers(serializer.CodecFactory) []any {
 		// A pointer to a nil slice is encoded as null, which decodes to a nil pointer.
 		func(report *nodeconfigv1alpha1.ComponentStatus, c randfill.Continue) {
 			c.FillNoCustom(report)
-			report.SetDifferences(report.Differences())
+			if report.Drift != nil {
+				report.SetDifferences(*report.Drift)
+			}
 		},
 		func(t *metav1.MicroTime, c randfill.Continue) {
 			*t = metav1.NewMicroTime(time.UnixMicro(c.Int63n(1 << 52)))

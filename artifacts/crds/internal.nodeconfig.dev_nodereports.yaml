@@ -90,9 +90,10 @@ spec:
                     drift:
                       description: |-
                         drift lists where the node differs from the config that the agent applied or
-                        observes, at most 20 differences. Drift is not a failure: it changes neither
-                        the result nor a rollout. If a node's reports would be too large to store,
-                        the server leaves out diffs first, and then differences.
+                        observes, at most 20 differences. An empty list means that the agent compared
+                        and found none; an agent that does not compare leaves the field out. Drift is
+                        not a failure: it changes neither the result nor a rollout. If a node's reports
+                        would be too large to store, the server leaves out diffs, and then differences.
                       items:
                         description: Difference is one way in which a node differs
                           from its config.

@@ -2943,7 +2943,7 @@ func schema_nodeconfig_apis_nodeconfig_v1alpha1_ComponentStatus(ref common.Refer
 							},
 						},
 						SchemaProps: spec.SchemaProps{
-							Description: "drift lists where the node differs from the config that the agent applied or observes, at most 20 differences. Drift is not a failure: it changes neither the result nor a rollout. If a node's reports would be too large to store, the server leaves out diffs first, and then differences.",
+							Description: "drift lists where the node differs from the config that the agent applied or observes, at most 20 differences. An empty list means that the agent compared and found none; an agent that does not compare leaves the field out. Drift is not a failure: it changes neither the result nor a rollout. If a node's reports would be too large to store, the server leaves out diffs, and then differences.",
 							Type:        []string{"array"},
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
@@ -3204,7 +3204,7 @@ func schema_nodeconfig_apis_nodeconfig_v1alpha1_NodeConfigStatus(ref common.Refe
 							},
 						},
 						SchemaProps: spec.SchemaProps{
-							Description: "conditions are computed, and writes to them are ignored. Ready is true when every Present component has been applied at its hash in the Node's current boot, and no component is Blocked or Failed.",
+							Description: "conditions are computed, and writes to them are ignored. Ready is true when every Present component has been applied at its hash in the Node's current boot, and no component is Blocked or Failed. Drifted follows it once a report has the field drift or repairs, and is true while any report lists a difference.",
 							Type:        []string{"array"},
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{

@@ -7,7 +7,10 @@ import (
 	"nodeconfig.dev/nodeconfig/internal/nodestate"
 )
 
-var nodesByState = metrics.NewDesc("nodeconfig_nodes", "Nodes by the worst state of their components.", []string{"state"}, nil, metrics.ALPHA, "")
+var (
+	nodesByState = metrics.NewDesc("nodeconfig_nodes", "Nodes by the worst state of their components.", []string{"state"}, nil, metrics.ALPHA, "")
+	driftedNodes = metrics.NewDesc("nodeconfig_drifted_nodes", "Nodes whose agent reports drift.", []string{"component"}, nil, metrics.ALPHA, "")
+)
 
 // collector counts the nodes when it is scraped.
 type collector struct {
@@ -25,12 +28,35 @@ func publishMetrics(v *View) (unpublish func()) {
 	}
 }
 
-func (*collector) DescribeWithStability(descs chan<- *metrics.Desc) { descs <- nodesByState }
+func (*collector) DescribeWithStability(descs chan<- *metrics.Desc) {
+	descs <- nodesByState
+	descs <- driftedNodes
+}
 
 func (c *collector) CollectWithStability(samples chan<- metrics.Metric) {
 	for state, count := range c.view.countStates() {
 		samples <- metrics.NewLazyConstMetric(nodesByState, metrics.GaugeValue, float64(count), state.Reason())
 	}
+	for component, count := range c.view.countDrifted() {
+		samples <- metrics.NewLazyConstMetric(driftedNodes, metrics.GaugeValue, float64(count), component)
+	}
+}
+
+// countDrifted counts only components with a release, so that agents cannot add series.
+func (v *View) countDrifted() map[string]int {
+	counts := map[string]int{}
+	for component := range *v.releases.Load() {
+		counts[component] = 0
+	}
+	for _, o := range v.Objects() {
+		for i := range o.Node.Reports {
+			report := &o.Node.Reports[i]
+			if _, released := counts[report.Name]; released && nodestate.HasDrift(report) {
+				counts[report.Name]++
+			}
+		}
+	}
+	return counts
 }
 
 // countStates never renders. A node that has not been rendered yet counts as Pending.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -48,18 +49,31 @@ func validateLimits(updated, old *v1alpha1.NodeConfig) field.ErrorList {
 
 // storedSize counts the details and their managed fields as kube-apiserver
 // encodes them, with six bytes for a character such as "<". The other fields are
-// small enough to fit in any case, so a result can always be reported.
+// small enough to fit in any case, or are shortened by fitDrift, so a result can
+// always be reported.
 func storedSize(config *v1alpha1.NodeConfig) int {
 	size := 0
 	for _, entry := range config.ManagedFields {
 		if entry.FieldsV1 != nil {
-			size += encodedSize(entry.FieldsV1.GetRawBytes())
+			fields := entry.FieldsV1.GetRawBytes()
+			size += encodedSize(fields) - driftOwnershipSize(fields)
 		}
 	}
 	for _, report := range config.Status.Components {
 		if report.Details != nil {
 			size += encodedSize(report.Details.Raw)
 		}
+	}
+	return size
+}
+
+// driftOwnershipSize returns the bytes of a manager's fields that name drift and repairs.
+// If they counted, a node at the limit would refuse the first report that has drift.
+func driftOwnershipSize(fields []byte) int {
+	size := 0
+	for _, owned := range []string{`"f:drift":{},`, `"f:repairs":{},`} {
+		// Details can have keys of these names too, but each report has only one such field.
+		size += len(owned) * min(bytes.Count(fields, []byte(strings.TrimSuffix(owned, ","))), v1alpha1.MaxReports)
 	}
 	return size
 }

@@ -72,13 +72,16 @@ func (*statusStorage) GetResetFields() map[fieldpath.APIVersion]*fieldpath.Set {
 func (s *statusStorage) Update(ctx context.Context, name string, info rest.UpdatedObjectInfo, _ rest.ValidateObjectFunc,
 	admit rest.ValidateObjectUpdateFunc, _ bool, options *metav1.UpdateOptions,
 ) (runtime.Object, bool, error) {
-	w := write{store: s.store, name: name, info: info, admit: admit, dryRun: dryrun.IsDryRun(options.DryRun)}
+	w := &write{store: s.store, name: name, info: info, admit: admit, dryRun: dryrun.IsDryRun(options.DryRun), driftBytes: maxStoredDriftBytes}
 	attempt := w.cached
 	for ctx.Err() == nil {
 		result, err := attempt(ctx)
 		switch {
 		case errors.Is(err, errNeedsConsistentRead):
 			attempt = w.consistent
+		case apierrors.IsRequestEntityTooLargeError(err) && w.driftBytes > 0:
+			// This cluster's etcd has a lower limit than the default. The result may fit without the drift.
+			w.driftBytes = 0
 		case !errors.Is(err, reports.ErrStale):
 			return result, false, err
 		}
@@ -92,9 +95,11 @@ type write struct {
 	info   rest.UpdatedObjectInfo
 	admit  rest.ValidateObjectUpdateFunc
 	dryRun bool
+	// driftBytes is the most that the node's drift may take.
+	driftBytes int
 }
 
-func (w write) cached(ctx context.Context) (runtime.Object, error) {
+func (w *write) cached(ctx context.Context) (runtime.Object, error) {
 	current, err := w.store.Cached(ctx, w.name)
 	if err != nil || w.dryRun {
 		return nil, errNeedsConsistentRead
@@ -115,7 +120,7 @@ func (w write) cached(ctx context.Context) (runtime.Object, error) {
 	return w.store.Write(ctx, current, updated)
 }
 
-func (w write) consistent(ctx context.Context) (runtime.Object, error) {
+func (w *write) consistent(ctx context.Context) (runtime.Object, error) {
 	current, err := w.store.Consistent(ctx, w.name)
 	if err != nil {
 		return nil, err
@@ -135,7 +140,7 @@ func (w write) consistent(ctx context.Context) (runtime.Object, error) {
 
 // apply returns the client's object, checked and with the server's fields set.
 // Only its reports and managed fields are used.
-func (w write) apply(ctx context.Context, old *v1alpha1.NodeConfig, uid types.UID) (*v1alpha1.NodeConfig, error) {
+func (w *write) apply(ctx context.Context, old *v1alpha1.NodeConfig, uid types.UID) (*v1alpha1.NodeConfig, error) {
 	obj, err := updatedObject(ctx, w.info, old.DeepCopy())
 	if err != nil {
 		return nil, err
@@ -164,6 +169,7 @@ func (w write) apply(ctx context.Context, old *v1alpha1.NodeConfig, uid types.UI
 	if errs := validateLimits(updated, old); len(errs) > 0 {
 		return nil, apierrors.NewInvalid(kind, w.name, errs)
 	}
+	fitDrift(updated, w.driftBytes)
 	if w.admit != nil {
 		err = w.admit(ctx, updated, old)
 	}

@@ -28,7 +28,7 @@ var columns = []metav1.TableColumnDefinition{
 	{Name: "Configs", Type: "string", Description: "Each component, with the ClusterConfigs that make it up."},
 	{Name: "Hashes", Type: "string", Priority: 1, Description: "Each component's hash."},
 	{Name: "Age", Type: "string", Description: "The age of the Node."},
-	{Name: "Message", Type: "string", Description: "Why the node is not ready."},
+	{Name: "Message", Type: "string", Description: "Why the node is not ready, and where it has drifted."},
 }
 
 type tableConvertor struct{}
@@ -75,9 +75,22 @@ func row(config *v1alpha1.NodeConfig) metav1.TableRow {
 		Object: runtime.RawExtension{Object: config},
 		Cells: []any{
 			config.Name, string(ready.Status), ready.Reason, list(configs), list(hashes),
-			metatable.ConvertToHumanReadableDateType(config.CreationTimestamp), oneLine(ready.Message),
+			metatable.ConvertToHumanReadableDateType(config.CreationTimestamp), message(config, ready),
 		},
 	}
+}
+
+// message also names the drift, which has no column because most nodes have none.
+func message(config *v1alpha1.NodeConfig, ready *metav1.Condition) string {
+	text := oneLine(ready.Message)
+	drifted := meta.FindStatusCondition(config.Status.Conditions, v1alpha1.ConditionDrifted)
+	if drifted == nil || drifted.Status != metav1.ConditionTrue {
+		return text
+	}
+	if text != "" {
+		text += "; "
+	}
+	return text + oneLine("drift in "+drifted.Message)
 }
 
 // oneLine makes text from agents and configs safe for a terminal, and short.

@@ -154,7 +154,8 @@ type NodeConfigStatus struct {
 
 	// conditions are computed, and writes to them are ignored. Ready is true when
 	// every Present component has been applied at its hash in the Node's current
-	// boot, and no component is Blocked or Failed.
+	// boot, and no component is Blocked or Failed. Drifted follows it once a report
+	// has the field drift or repairs, and is true while any report lists a difference.
 	// +optional
 	// +listType=map
 	// +listMapKey=type
@@ -236,9 +237,10 @@ type ComponentStatus struct {
 	Details *runtime.RawExtension `json:"details,omitempty"`
 
 	// drift lists where the node differs from the config that the agent applied or
-	// observes, at most 20 differences. Drift is not a failure: it changes neither
-	// the result nor a rollout. If a node's reports would be too large to store,
-	// the server leaves out diffs first, and then differences.
+	// observes, at most 20 differences. An empty list means that the agent compared
+	// and found none; an agent that does not compare leaves the field out. Drift is
+	// not a failure: it changes neither the result nor a rollout. If a node's reports
+	// would be too large to store, the server leaves out diffs, and then differences.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=20
@@ -275,12 +277,11 @@ func (s *ComponentStatus) Differences() []Difference {
 	return *s.Drift
 }
 
-// SetDifferences sets Drift, to nil if there are no differences.
+// SetDifferences records the outcome of a comparison. With no differences, Drift
+// becomes an empty list, which makes the condition Drifted false. An agent that
+// does not compare leaves Drift nil.
 func (s *ComponentStatus) SetDifferences(differences []Difference) {
-	s.Drift = nil
-	if len(differences) > 0 {
-		s.Drift = &differences
-	}
+	s.Drift = new(append([]Difference{}, differences...))
 }
 
 // Difference is one way in which a node differs from its config.
@@ -316,6 +317,18 @@ const (
 	ReasonFailed = "Failed"
 	// ReasonBlocked means that a component cannot be rendered.
 	ReasonBlocked = "Blocked"
+)
+
+// ConditionDrifted is the type of a NodeConfig's second condition. It is listed only
+// if an agent of the node looks for drift.
+const ConditionDrifted = "Drifted"
+
+// Reasons of the Drifted condition.
+const (
+	// ReasonDifferencesFound means that an agent reports a difference.
+	ReasonDifferencesFound = "DifferencesFound"
+	// ReasonNoDifferences means that the agents that look for drift have found none.
+	ReasonNoDifferences = "NoDifferences"
 )
 
 // +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object

@@ -79,5 +79,5 @@ func validateReport(report *v1alpha1.ComponentStatus, path *field.Path) field.Er
 			errs = append(errs, field.TypeInvalid(path.Child("details"), field.OmitValueType{}, "must be a JSON object"))
 		}
 	}
-	return errs
+	return append(errs, validateDrift(report, path)...)
 }

@@ -142,8 +142,9 @@ func (r *Reporter) isDelivered(view View, report *v1alpha1.ComponentStatus, last
 		return false
 	}
 	// A registration must not erase the result of an earlier run of the agent.
-	registration := sameReport(report, &v1alpha1.ComponentStatus{Name: r.component})
-	return registration || sameReport(entry, report) || (sameReport(last.sent, report) && sameReport(last.stored, entry))
+	registration := &v1alpha1.ComponentStatus{Name: r.component}
+	wouldErase := sameResult(report, registration) && !sameResult(entry, registration)
+	return wouldErase || sameReport(entry, report) || (sameReport(last.sent, report) && sameReport(last.stored, entry))
 }
 
 func (r *Reporter) lacksOnlyExtras(view View, report *v1alpha1.ComponentStatus) bool {
@@ -173,6 +174,9 @@ func (r *Reporter) write(ctx context.Context, uid types.UID, report *v1alpha1.Co
 		reduced := withoutRefusedExtras(offered, err)
 		if reduced == offered {
 			break
+		}
+		if apierrors.IsInvalid(err) && reduced.Drift != offered.Drift {
+			r.client.log.Warn("The server found the drift invalid; reporting without it", "component", r.component)
 		}
 		offered = reduced
 		object, err = r.apply(ctx, uid, offered)
@@ -229,7 +233,7 @@ func sameReport(a, b *v1alpha1.ComponentStatus) bool {
 }
 
 func sameDrift(a, b *v1alpha1.ComponentStatus) bool {
-	return a.Repairs == b.Repairs && slices.Equal(a.Differences(), b.Differences())
+	return a.Repairs == b.Repairs && (a.Drift == nil) == (b.Drift == nil) && slices.Equal(a.Differences(), b.Differences())
 }
 
 // sameResult is sameReport without the drift and the repairs.

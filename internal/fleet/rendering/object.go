@@ -154,6 +154,7 @@ func (o *Object) Digest() uint64 {
 			add(source.Revision)
 		}
 	}
+	// This covers the Drifted condition too, which depends only on the report.
 	if o.Report != nil {
 		add(o.Report.ResourceVersion)
 	}
@@ -195,7 +196,7 @@ func (o *Object) nodeConfig(resourceVersion string, encode func(render.Document)
 			Name: o.Name(), UID: o.UID, ResourceVersion: resourceVersion, CreationTimestamp: o.Created, Labels: o.Node.Facts.Labels,
 		},
 		Spec:   nodeconfigv1alpha1.NodeConfigSpec{Components: state.Served},
-		Status: nodeconfigv1alpha1.NodeConfigStatus{Components: o.Node.Reports, Conditions: []metav1.Condition{state.Ready(o.Created)}},
+		Status: nodeconfigv1alpha1.NodeConfigStatus{Components: o.Node.Reports, Conditions: state.Conditions(o.Created)},
 	}
 	for i, c := range o.components {
 		if served := &result.Spec.Components[i]; served.State == nodeconfigv1alpha1.ComponentPresent {

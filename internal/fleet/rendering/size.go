@@ -96,6 +96,9 @@ func reportSize(report *statev1alpha1.NodeReport) int {
 		if c.Details != nil {
 			size += len(c.Details.Raw)
 		}
+		for _, difference := range c.Differences() {
+			size += entryBytes + len(difference.Resource) + len(difference.Message) + len(difference.Diff)
+		}
 	}
 	for _, manager := range report.Spec.Managers {
 		size += reportBytes + len(manager.Fields.Raw)

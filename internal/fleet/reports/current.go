@@ -93,7 +93,7 @@ func (c Current) DryRun(updated *nodeconfigv1alpha1.NodeConfig) *nodeconfigv1alp
 	result, report := *c.NodeConfig, c.report(updated)
 	state := nodestate.Node{Served: result.Spec.Components, Reports: report.Spec.Components, BootID: c.Inputs.BootID}
 	result.ManagedFields = rendering.ManagedFields(report.Spec.Managers)
-	result.Status = nodeconfigv1alpha1.NodeConfigStatus{Components: state.Reports, Conditions: []metav1.Condition{state.Ready(c.Inputs.Created)}}
+	result.Status = nodeconfigv1alpha1.NodeConfigStatus{Components: state.Reports, Conditions: state.Conditions(c.Inputs.Created)}
 	return &result
 }
 

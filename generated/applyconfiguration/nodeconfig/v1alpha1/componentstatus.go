@@ -36,9 +36,10 @@ type ComponentStatusApplyConfiguration struct {
 	// details are facts that the agent discovered: any JSON object up to 16 KiB.
 	Details *runtime.RawExtension `json:"details,omitempty"`
 	// drift lists where the node differs from the config that the agent applied or
-	// observes, at most 20 differences. Drift is not a failure: it changes neither
-	// the result nor a rollout. If a node's reports would be too large to store,
-	// the server leaves out diffs first, and then differences.
+	// observes, at most 20 differences. An empty list means that the agent compared
+	// and found none; an agent that does not compare leaves the field out. Drift is
+	// not a failure: it changes neither the result nor a rollout. If a node's reports
+	// would be too large to store, the server leaves out diffs, and then differences.
 	Drift *[]DifferenceApplyConfiguration `json:"drift,omitempty"`
 	// repairs is how many differences the agent has corrected on this node.
 	Repairs *int64 `json:"repairs,omitempty"`

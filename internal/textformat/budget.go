@@ -82,6 +82,20 @@ func (b *Budget) fits(bytes int) error {
 	return nil
 }
 
+// output collects text up to the size that a budget allows.
+type output struct {
+	budget *Budget
+	data   []byte
+}
+
+func (o *output) Write(text []byte) (int, error) {
+	if err := o.budget.fits(len(o.data) + len(text)); err != nil {
+		return 0, err
+	}
+	o.data = append(o.data, text...)
+	return len(text), nil
+}
+
 // produce calls write only if its expected result is within the budget. The real result
 // can be a few times larger, through escapes.
 func (e *execution) produce(expected size, costPerValue int, write func() (string, error)) (string, error) {

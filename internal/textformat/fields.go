@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 	"text/template/parse"
 )
@@ -54,6 +55,41 @@ func checkFields(tree *parse.Tree, dot reflect.Type, atRoot bool, nodes ...parse
 		}
 	}
 	return nil
+}
+
+// mayRead reports whether the nodes name a field of the outermost dot, or pass that dot
+// on whole, which is the only way in which a defined template can get it.
+func mayRead(field string, atRoot bool, nodes ...parse.Node) bool {
+	branch := func(node parse.BranchNode, bodyAtRoot bool) bool {
+		return mayRead(field, atRoot, node.Pipe, node.ElseList) || mayRead(field, bodyAtRoot, node.List)
+	}
+	return slices.ContainsFunc(nodes, func(node parse.Node) bool {
+		switch node := node.(type) {
+		case *parse.ListNode:
+			return node != nil && mayRead(field, atRoot, node.Nodes...)
+		case *parse.ActionNode:
+			return mayRead(field, atRoot, node.Pipe)
+		case *parse.TemplateNode:
+			return mayRead(field, atRoot, node.Pipe)
+		case *parse.ChainNode:
+			return mayRead(field, atRoot, node.Node)
+		case *parse.PipeNode:
+			return node != nil && slices.ContainsFunc(node.Cmds, func(command *parse.CommandNode) bool { return mayRead(field, atRoot, command.Args...) })
+		case *parse.IfNode:
+			return branch(node.BranchNode, atRoot)
+		case *parse.RangeNode:
+			return branch(node.BranchNode, false)
+		case *parse.WithNode:
+			return branch(node.BranchNode, false)
+		case *parse.DotNode:
+			return atRoot
+		case *parse.FieldNode:
+			return atRoot && node.Ident[0] == field
+		case *parse.VariableNode:
+			return node.Ident[0] == "$" && (len(node.Ident) == 1 || node.Ident[1] == field)
+		}
+		return false
+	})
 }
 
 // fieldNames lists the fields of a struct as ".A, .B or .C".

@@ -37,7 +37,7 @@ type Environment struct {
 type execution struct {
 	Environment
 	usedSecret bool
-	out        bytes.Buffer
+	out        output
 	// longest is the length of the longest text that the template can have in hand.
 	longest int
 	// depth is how deeply actions can be nested in the templates that are running.
@@ -50,9 +50,18 @@ func (t Template[Dot]) Check() error {
 	return t.located(err)
 }
 
+// MayRead reports whether an execution can depend on a field of Dot.
+func (t Template[Dot]) MayRead(field string) bool {
+	if (&Budget{}).admitTemplate(t.Text) != nil {
+		return true
+	}
+	parsed, err := t.parse(&execution{})
+	return err == nil && parsed.Tree != nil && mayRead(field, true, parsed.Root)
+}
+
 // Execute returns the output, and whether it, or the error, may depend on a secret.
 func (t Template[Dot]) Execute(dot Dot, environment Environment) (content []byte, usedSecret bool, err error) {
-	e := &execution{Environment: environment, usedSecret: environment.SecretInDot}
+	e := &execution{Environment: environment, usedSecret: environment.SecretInDot, out: output{budget: environment.Budget}}
 	err = t.execute(dot, e)
 	if limit, ok := errors.AsType[limitError](err); ok {
 		return nil, e.usedSecret, limit
@@ -60,7 +69,7 @@ func (t Template[Dot]) Execute(dot Dot, environment Environment) (content []byte
 	if err != nil {
 		return nil, e.usedSecret, t.located(err)
 	}
-	return e.out.Bytes(), e.usedSecret, nil
+	return e.out.data, e.usedSecret, nil
 }
 
 func (t Template[Dot]) execute(dot Dot, e *execution) error {
@@ -78,13 +87,13 @@ func (t Template[Dot]) execute(dot Dot, e *execution) error {
 			return err
 		}
 	}
-	if err := parsed.Execute(e, dot); err != nil {
+	if err := parsed.Execute(&e.out, dot); err != nil {
 		if _, isLimit := errors.AsType[limitError](err); e.usedSecret && !isLimit {
 			return withoutValues(err)
 		}
 		return err
 	}
-	if bytes.Contains(e.out.Bytes(), []byte(missing)) && !printsMissing && !mentionsMissing(dot, e.Secrets) {
+	if bytes.Contains(e.out.data, []byte(missing)) && !printsMissing && !mentionsMissing(dot, e.Secrets) {
 		return errors.New("the template prints a key that the config lacks; set the key, or use default")
 	}
 	return nil
@@ -112,11 +121,4 @@ func (t Template[Dot]) parse(e *execution) (*template.Template, error) {
 
 func (t Template[Dot]) located(err error) error {
 	return withLocation(cmp.Or(t.Name, "the template"), err)
-}
-
-func (e *execution) Write(text []byte) (int, error) {
-	if err := e.Budget.fits(e.out.Len() + len(text)); err != nil {
-		return 0, err
-	}
-	return e.out.Write(text)
 }

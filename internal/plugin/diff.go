@@ -16,7 +16,7 @@ import (
 	"nodeconfig.dev/nodeconfig/internal/tolerant"
 )
 
-// The exit statuses of diff are those of kubectl diff.
+// The exit statuses of diff and drift are those of kubectl diff.
 const (
 	diffChanges exitStatus = 1
 	diffError   exitStatus = 2

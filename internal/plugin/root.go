@@ -51,7 +51,7 @@ func Main(ctx context.Context, argv []string, streams genericiooptions.IOStreams
 		return int(status)
 	}
 	a.report(err)
-	if command.Name() == "diff" {
+	if command.Name() == "diff" || command.Name() == "drift" {
 		return int(diffError)
 	}
 	return 1
@@ -111,7 +111,7 @@ func (a *app) rootCommand() *cobra.Command {
 	})
 	a.kube.AddFlags(root.PersistentFlags())
 	must(root.RegisterFlagCompletionFunc("context", a.completeContexts))
-	root.AddCommand(a.diffCommand(), a.renderCommand(), a.explainCommand(), a.statusCommand(), a.rolloutCommand())
+	root.AddCommand(a.diffCommand(), a.renderCommand(), a.explainCommand(), a.statusCommand(), a.driftCommand(), a.rolloutCommand())
 
 	// As in kubectl, the many connection flags have their own help page.
 	root.SetUsageTemplate(usage)

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"nodeconfig.dev/nodeconfig/apis/nodeconfig/v1alpha1"
-	"nodeconfig.dev/nodeconfig/internal/nodestate"
 )
 
 // maxStoredDriftBytes limits the drift of all of a node's reports, as it is stored.
@@ -21,7 +20,7 @@ var omitted = v1alpha1.Difference{Resource: "(omitted)", Message: "this node's r
 func fitDrift(config *v1alpha1.NodeConfig, limit int) {
 	var drifted []*v1alpha1.ComponentStatus
 	for i := range config.Status.Components {
-		if report := &config.Status.Components[i]; nodestate.HasDrift(report) {
+		if report := &config.Status.Components[i]; len(report.Differences()) > 0 {
 			drifted = append(drifted, report)
 		}
 	}

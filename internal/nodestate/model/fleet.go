@@ -27,9 +27,12 @@ type ComponentCounts struct {
 	Failed  int    `json:"failed"`
 	Blocked int    `json:"blocked"`
 	NoAgent int    `json:"noAgent"`
+	// Drifted is independent of the counts above.
+	Drifted int `json:"drifted,omitempty"`
 
 	FailedNodes  []string `json:"failedNodes,omitempty"`
 	BlockedNodes []string `json:"blockedNodes,omitempty"`
+	DriftedNodes []string `json:"driftedNodes,omitempty"`
 }
 
 // Summarize counts the nodes in each state. It takes what nodes are served, and
@@ -60,7 +63,7 @@ func Summarize(snapshot *Snapshot, served []nodeconfigv1alpha1.NodeConfig) *Flee
 		for i := range served {
 			counts.add(snapshot, &served[i])
 		}
-		if counts.Nodes > 0 || configured.Has(component) {
+		if counts.Nodes > 0 || counts.Drifted > 0 || configured.Has(component) {
 			fleet.Components = append(fleet.Components, counts)
 		}
 	}
@@ -74,6 +77,10 @@ func (c *ComponentCounts) add(snapshot *Snapshot, object *nodeconfigv1alpha1.Nod
 	}
 	node := *stored
 	node.Reports = object.Status.Components
+	if nodestate.HasDrift(node.Report(c.Name)) {
+		c.Drifted++
+		c.DriftedNodes = append(c.DriftedNodes, object.Name)
+	}
 	entry := nodeconfigv1alpha1.Component{Name: c.Name}
 	for _, candidate := range object.Spec.Components {
 		if candidate.Name == c.Name {

@@ -37,6 +37,7 @@ func Explanation(out *terminal.Printer, e *model.Explanation) {
 		for _, cause := range c.Causes {
 			out.Text(terminal.Yellow, "! ", "%s", cause)
 		}
+		printNodeDrift(out, e.Node, c.Report)
 		if len(c.Sources) > 0 {
 			rows := [][]string{{"CONFIG", "PRIORITY", "REVISION"}}
 			for _, source := range slices.Backward(c.Sources) {

@@ -39,6 +39,15 @@ func Fleet(out *terminal.Printer, f *model.Fleet) {
 		}
 	}
 
+	if slices.ContainsFunc(f.Components, func(c model.ComponentCounts) bool { return c.Drifted > 0 }) {
+		out.Heading("Nodes with drift; kubectl nodeconfig drift shows the differences:")
+	}
+	for _, c := range f.Components {
+		if c.Drifted > 0 {
+			out.Text(terminal.Yellow, "  ", "%s has drifted on %s", c.Name, terminal.Sample(c.DriftedNodes, c.Drifted))
+		}
+	}
+
 	if len(f.Configs) > 0 {
 		out.Heading("Configs that are not ready:")
 	}

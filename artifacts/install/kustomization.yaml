@@ -8,6 +8,7 @@ resources:
 - namespaces.yaml
 - quotas.yaml
 - rbac-server.yaml
+- rbac-secrets.yaml
 - rbac-users.yaml
 - flowcontrol.yaml
 - deployment.yaml

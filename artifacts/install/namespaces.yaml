@@ -13,3 +13,12 @@ metadata:
   name: nodeconfig-agents
   labels:
     pod-security.kubernetes.io/enforce: privileged
+---
+# The Secrets that ClusterConfigs name, and the server's copies of their values.
+# Run nothing here: a Pod can mount every Secret of its namespace.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: nodeconfig-secrets
+  labels:
+    pod-security.kubernetes.io/enforce: restricted

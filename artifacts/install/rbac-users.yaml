@@ -10,6 +10,9 @@ rules:
 - apiGroups: [nodeconfig.dev]
   resources: [nodeconfigs/status]
   verbs: [get, update, patch]
+- apiGroups: [nodeconfig.dev]
+  resources: [nodeconfigs/secrets]
+  verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -20,6 +20,7 @@ import (
 	"nodeconfig.dev/nodeconfig/internal/fleet/reports"
 	"nodeconfig.dev/nodeconfig/internal/fleet/watchcache"
 	"nodeconfig.dev/nodeconfig/internal/render"
+	"nodeconfig.dev/nodeconfig/internal/secrets"
 	"nodeconfig.dev/nodeconfig/internal/tolerant"
 )
 
@@ -39,6 +40,7 @@ type View struct {
 	*inputs.Inputs
 	NodeConfigs *watchcache.Cache
 	Reports     *reports.Store
+	Pins        *secrets.Reader
 
 	renderCache   *render.Cache
 	podNamespaces []string
@@ -69,6 +71,7 @@ func New(config *rest.Config, options Options) (*View, error) {
 	v.Inputs = inputs.New(clients, v.podNamespaces, v)
 	v.NodeConfigs = watchcache.New(v.Inputs, inputs.StreamCount(v.podNamespaces), v.builder.UnversionedInputs())
 	v.Reports = &reports.Store{Client: clients.State.NodeReports(), Cache: v.NodeConfigs, Inputs: v.Inputs, Requests: clients.NodeRequests}
+	v.Pins = &secrets.Reader{Client: clients.Core, Requests: clients.NodeRequests}
 	return v, nil
 }
 

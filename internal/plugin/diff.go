@@ -157,7 +157,7 @@ func (o *diffOptions) apply(ctx context.Context, client *cluster.Client, files [
 			problems = append(problems, err)
 			continue
 		}
-		config := model.Compile(applied)
+		config := live.Compile(applied)
 		configs = append(configs, config)
 		if config.DeletionTimestamp != nil {
 			o.warn("%s is being deleted, and applying does not stop that; apply it again after the deletion has finished", config.Name)
@@ -186,5 +186,5 @@ func applyFile(
 
 func differsFromFile(ctx context.Context, file *manifest.Config, applied model.Config) bool {
 	alone, err := file.Apply(ctx, manifest.Replace, nil)
-	return err == nil && model.Compile(alone).Source.Revision != applied.Source.Revision
+	return err == nil && !model.Compile(alone).Source.SameSpec(applied.Source)
 }

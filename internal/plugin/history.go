@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -72,6 +73,7 @@ or to the one that you name. spec.rollout stays as it is.`
 
 func (t target) undo(ctx context.Context, id string) error {
 	var changed bool
+	var rotated string
 	err := t.edit(ctx, func(config *configv1alpha1.ClusterConfig) ([]operation, string, error) {
 		if err := requireDecodable(config); err != nil {
 			return nil, "", err
@@ -95,8 +97,15 @@ func (t target) undo(ctx context.Context, id string) error {
 		if !changed {
 			return nil, "is already at " + which, nil
 		}
+		if rotated = strings.Join(history.ChangedSecrets(revision), ", "); revision.SameSpec {
+			return nil, "", fmt.Errorf("%s differs from the current spec of %s only in the value of %s, which undo cannot set; put the earlier value back in the namespace %s",
+				which, t.name, rotated, configv1alpha1.SecretsNamespace)
+		}
 		return replaceContent(&config.Spec.Content, &revision.Spec), "set back to " + which + pausedNote(config), nil
 	})
+	if err == nil && rotated != "" {
+		t.warn("the value of %s has changed since that revision, and nodes get the current one", rotated)
+	}
 	if err == nil && changed {
 		t.warn("if a GitOps tool manages %s, it will overwrite this change; revert the commit there too", t.name)
 	}
@@ -117,5 +126,6 @@ func replaceContent(from, to *configv1alpha1.Content) []operation {
 	set("nodeNames", to.NodeNames, from.NodeNames != nil, to.NodeNames != nil)
 	set("config", to.Config, from.Config != nil, to.Config != nil)
 	set("schema", to.Schema, from.Schema != nil, to.Schema != nil)
+	set("secrets", to.Secrets, from.Secrets != nil, len(to.Secrets) > 0)
 	return operations
 }

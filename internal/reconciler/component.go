@@ -1,6 +1,7 @@
 package reconciler
 
 import (
+	"cmp"
 	"sync"
 	"time"
 
@@ -43,25 +44,30 @@ type arrival struct {
 // tracked is one ClusterConfig.
 type tracked struct {
 	// object is the newer of the informer's copy and the answer to the last write.
-	object    *configv1alpha1.ClusterConfig
-	source    *render.Source
-	changedAt time.Time
-	pace      progressPace
+	object *configv1alpha1.ClusterConfig
+	// spec is the compiled spec, and source is that with the pins of its secrets.
+	spec, source *render.Source
+	// secretsRead is true once the spec's secrets have been looked up, and
+	// secretError says which of them has no value.
+	secretsRead bool
+	secretError string
+	changedAt   time.Time
+	pace        progressPace
 	// stored is the revision that was last found or made the newest of the config,
 	// storedAt is when it was made, and sequence is the highest number given out.
 	stored   string
 	storedAt time.Time
 	sequence int64
-	// prepareFailure tracks the writes of its finalizer and revision.
-	prepareFailure, statusFailure writeFailure
+	// prepareFailure tracks the writes of its finalizer and revision, and pinFailure those of its pins.
+	prepareFailure, pinFailure, statusFailure writeFailure
 }
 
 // rolloutConfig returns the config as a step sees it.
 func (t *tracked) rolloutConfig() rollout.Config {
 	config := rollout.ConfigFrom(t.object, t.source)
-	config.ChangedAt = t.changedAt
+	config.ChangedAt, config.SecretError = t.changedAt, t.secretError
 	if !t.withdrawing() && !t.releasable() {
-		config.Unprepared, config.StoreError = true, t.prepareFailure.persistent()
+		config.Unprepared, config.StoreError = true, cmp.Or(t.pinFailure.persistent(), t.prepareFailure.persistent())
 	}
 	return config
 }
@@ -120,9 +126,10 @@ func (m *component) see(t *tracked, config *configv1alpha1.ClusterConfig) {
 	} else {
 		source = render.Compile(config.Name, config.Spec.Content)
 	}
-	t.prepareFailure, t.statusFailure = writeFailure{}, writeFailure{}
-	if t.source == nil || t.source.Revision != source.Revision {
-		t.source, t.changedAt = source, m.arrived(config)
+	t.prepareFailure, t.pinFailure, t.statusFailure = writeFailure{}, writeFailure{}, writeFailure{}
+	if t.spec == nil || t.spec.Revision != source.Revision {
+		t.spec, t.source, t.changedAt = source, source, m.arrived(config)
+		t.secretsRead, t.secretError = false, ""
 	} else if config.DeletionTimestamp != nil && old.DeletionTimestamp == nil {
 		t.changedAt = m.arrived(config)
 	}

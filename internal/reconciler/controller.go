@@ -20,6 +20,7 @@ import (
 
 	"nodeconfig.dev/nodeconfig/generated/clientset/versioned/scheme"
 	"nodeconfig.dev/nodeconfig/internal/fleet/rendering"
+	"nodeconfig.dev/nodeconfig/internal/secrets"
 )
 
 const (
@@ -28,6 +29,8 @@ const (
 	workers = 16
 	// byOwner indexes ClusterConfigs by component, and revisions by config.
 	byOwner = "owner"
+	// byComponent indexes revisions.
+	byComponent = "component"
 )
 
 // task is a unit of work: a component to step, or a job for the whole fleet.
@@ -51,6 +54,7 @@ type controller struct {
 	view                       View
 	configs, revisions         cache.Indexer
 	policyCache, approvalCache cache.Store
+	secrets                    *secrets.Store
 	queue                      workqueue.TypedRateLimitingInterface[task]
 	recorder                   record.EventRecorder
 	availability               availability

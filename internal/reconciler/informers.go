@@ -13,6 +13,7 @@ import (
 	statev1alpha1 "nodeconfig.dev/nodeconfig/apis/state/v1alpha1"
 	configinformers "nodeconfig.dev/nodeconfig/generated/informers/externalversions/config/v1alpha1"
 	stateinformers "nodeconfig.dev/nodeconfig/generated/informers/externalversions/state/v1alpha1"
+	"nodeconfig.dev/nodeconfig/internal/secrets"
 )
 
 func (c *controller) startInformers(ctx context.Context, group *wait.Group) error {
@@ -21,6 +22,8 @@ func (c *controller) startInformers(ctx context.Context, group *wait.Group) erro
 	}})
 	revisions := stateinformers.NewConfigRevisionInformer(c.own, 0, cache.Indexers{byOwner: func(obj any) ([]string, error) {
 		return []string{obj.(*statev1alpha1.ConfigRevision).Spec.ConfigName}, nil
+	}, byComponent: func(obj any) ([]string, error) {
+		return []string{obj.(*statev1alpha1.ConfigRevision).Spec.Component}, nil
 	}})
 	c.configs, c.revisions = configs.GetIndexer(), revisions.GetIndexer()
 	policies, approvals := newInformer(c, c.policies, &configv1alpha1.ComponentPolicy{}), newInformer(c, c.approvals, &configv1alpha1.RolloutApproval{})
@@ -44,7 +47,9 @@ func (c *controller) startInformers(ctx context.Context, group *wait.Group) erro
 			}
 		}
 	}
-	var synced []cache.InformerSynced
+	c.secrets = secrets.NewStore(c.secretClient, secrets.Notify{Pin: c.enqueue, Any: c.enqueueAll})
+	group.StartWithContext(ctx, c.secrets.Run)
+	synced := []cache.InformerSynced{c.secrets.Started}
 	for _, informer := range []cache.SharedIndexInformer{configs, revisions, policies, approvals} {
 		if err := informer.SetTransform(trim); err != nil {
 			return fmt.Errorf("setting up an informer: %w", err)

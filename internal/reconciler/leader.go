@@ -17,6 +17,7 @@ import (
 
 	configv1alpha1 "nodeconfig.dev/nodeconfig/apis/config/v1alpha1"
 	"nodeconfig.dev/nodeconfig/generated/clientset/versioned"
+	"nodeconfig.dev/nodeconfig/internal/secrets"
 	"nodeconfig.dev/nodeconfig/internal/tolerant"
 )
 
@@ -36,11 +37,12 @@ type Options struct {
 }
 
 type clients struct {
-	core      kubernetes.Interface
-	own       versioned.Interface
-	metadata  metadata.Interface
-	policies  objectClient[*configv1alpha1.ComponentPolicy, *configv1alpha1.ComponentPolicyList]
-	approvals objectClient[*configv1alpha1.RolloutApproval, *configv1alpha1.RolloutApprovalList]
+	core         kubernetes.Interface
+	own          versioned.Interface
+	metadata     metadata.Interface
+	secretClient secrets.Client
+	policies     objectClient[*configv1alpha1.ComponentPolicy, *configv1alpha1.ComponentPolicyList]
+	approvals    objectClient[*configv1alpha1.RolloutApproval, *configv1alpha1.RolloutApprovalList]
 }
 
 // Run reconciles whenever this replica is the leader, until ctx ends. Losing
@@ -58,6 +60,7 @@ func Run(ctx context.Context, config *rest.Config, view View, options Options) e
 		return fmt.Errorf("making a client for metadata: %w", err)
 	}
 	c.policies, c.approvals = tolerant.Policies(c.own), tolerant.Approvals(c.own)
+	c.secretClient = c.core.CoreV1().Secrets(configv1alpha1.SecretsNamespace)
 	registerMetrics()
 
 	// leading is held for a whole term, so that one ends before the next begins.

@@ -30,7 +30,7 @@ const (
 )
 
 // reconcile takes one step for a component. Its writes are ordered so that a
-// crash between any two leaves nothing unsafe: finalizer, revision, release,
+// crash between any two leaves nothing unsafe: pins, finalizer, revision, release,
 // status, pruning, and last the finalizer's removal.
 func (c *controller) reconcile(ctx context.Context, name string) error {
 	m := c.component(name)
@@ -43,11 +43,11 @@ func (c *controller) reconcile(ctx context.Context, name string) error {
 		return err
 	}
 	c.trackPolicy(m)
+	m.track(objects)
 	if len(objects) == 0 && m.policy == nil && c.view.Release(name).Stored == nil {
 		c.forget(name)
-		return nil
+		return c.prunePins(ctx, m)
 	}
-	m.track(objects)
 	policyErr := c.preparePolicy(ctx, m)
 	uninstalling, err := c.unfinalizeIfUninstalling(ctx, m)
 	if uninstalling {
@@ -57,6 +57,7 @@ func (c *controller) reconcile(ctx context.Context, name string) error {
 		c.queue.AddAfter(task{component: name}, crdCheckInterval)
 	}
 	// One config that cannot be prepared must not stop a rollback of others.
+	pinErr := c.pinSecrets(ctx, m)
 	prepareErr := m.each(func(t *tracked) error { return c.prepare(ctx, m, t) })
 
 	c.probeReportStorage(ctx, m, false)
@@ -91,7 +92,7 @@ func (c *controller) reconcile(ctx context.Context, name string) error {
 	if c.options.LiftStartupTaint {
 		c.queue.AddAfter(task{job: liftTaints}, taintInterval)
 	}
-	return errors.Join(policyErr, prepareErr, err, c.finishPolicy(ctx, m, release, outcome))
+	return errors.Join(policyErr, pinErr, prepareErr, err, c.prunePins(ctx, m), c.finishPolicy(ctx, m, release, outcome))
 }
 
 // each calls do for every config, and returns the first error. A config that
@@ -137,5 +138,6 @@ func (c *controller) step(m *component) (inputs.Release, rollout.Outcome) {
 
 // releasable reports whether the config has what must be stored before its release.
 func (t *tracked) releasable() bool {
-	return slices.Contains(t.object.Finalizers, configv1alpha1.Finalizer) && (t.source.Err() != nil || t.stored == t.source.Revision)
+	return slices.Contains(t.object.Finalizers, configv1alpha1.Finalizer) &&
+		(t.source.Err() != nil || t.secretError != "" || t.stored == t.source.Revision)
 }

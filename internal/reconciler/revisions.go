@@ -38,9 +38,9 @@ func (c *controller) revisionsOf(config string) ([]*statev1alpha1.ConfigRevision
 }
 
 // storeRevision makes sure that the current spec is the config's newest
-// revision. A spec that can never be released gets none.
+// revision. A spec that can never be released gets none, and nor does one that lacks pins.
 func (c *controller) storeRevision(ctx context.Context, m *component, t *tracked) error {
-	if t.source.Err() != nil {
+	if t.source.Err() != nil || t.source.NeedsPins() {
 		return nil
 	}
 	revisions, err := c.revisionsOf(t.object.Name)
@@ -61,11 +61,16 @@ func (c *controller) storeRevision(ctx context.Context, m *component, t *tracked
 	}
 
 	client, sequence := c.own.StateV1alpha1().ConfigRevisions(), t.sequence+1
+	var options metav1.CreateOptions
+	if len(t.object.Spec.Secrets) > 0 {
+		// An older CRD would drop the secrets, and the damaged revision would block its nodes.
+		options.FieldValidation = metav1.FieldValidationStrict
+	}
 	_, err = client.Create(ctx, &statev1alpha1.ConfigRevision{
 		ObjectMeta: metav1.ObjectMeta{Name: wanted, Labels: map[string]string{statev1alpha1.ConfigLabel: t.object.Name}},
-		Spec:       statev1alpha1.ConfigRevisionSpec{ConfigName: t.object.Name, Content: t.object.Spec.Content},
+		Spec:       statev1alpha1.ConfigRevisionSpec{ConfigName: t.object.Name, Content: t.object.Spec.Content, Pins: t.source.Pins()},
 		Sequence:   sequence,
-	}, metav1.CreateOptions{})
+	}, options)
 	if apierrors.IsAlreadyExists(err) {
 		_, err = client.Patch(ctx, wanted, types.MergePatchType, fmt.Appendf(nil, `{"sequence":%d}`, sequence), metav1.PatchOptions{})
 	}

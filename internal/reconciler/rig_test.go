@@ -47,9 +47,12 @@ var (
 type rig struct {
 	t       *testing.T
 	client  *fake.Clientset
+	secrets fakeSecrets
 	tracker *versioningTracker
 	events  *record.FakeRecorder
 	cache   *render.Cache
+	// stop ends the term that withRig started.
+	stop func()
 
 	mu sync.Mutex
 	// failures has the error for a write, by its description.
@@ -90,7 +93,9 @@ func withRig(t *testing.T, test func(*rig)) {
 		r := &rig{t: t, client: fake.NewSimpleClientset(), events: record.NewFakeRecorder(1000), cache: render.NewCache(), failures: map[string]error{}}
 		r.tracker = &versioningTracker{ObjectTracker: r.client.Tracker()}
 		r.client.PrependReactor("*", "*", r.react)
-		defer r.lead()()
+		r.secrets = newFakeSecrets(r)
+		r.stop = r.lead()
+		defer func() { r.stop() }()
 		test(r)
 	})
 }
@@ -113,9 +118,10 @@ func (emptyClient[_, _]) Watch(context.Context, metav1.ListOptions) (watch.Inter
 func (r *rig) lead() (stop func()) {
 	ctx, cancel := context.WithCancel(r.t.Context())
 	c := newController(clients{
-		own:       r.client,
-		policies:  emptyClient[*configv1alpha1.ComponentPolicy, *configv1alpha1.ComponentPolicyList]{list: &configv1alpha1.ComponentPolicyList{}},
-		approvals: emptyClient[*configv1alpha1.RolloutApproval, *configv1alpha1.RolloutApprovalList]{list: &configv1alpha1.RolloutApprovalList{}},
+		own:          r.client,
+		secretClient: r.secrets,
+		policies:     emptyClient[*configv1alpha1.ComponentPolicy, *configv1alpha1.ComponentPolicyList]{list: &configv1alpha1.ComponentPolicyList{}},
+		approvals:    emptyClient[*configv1alpha1.RolloutApproval, *configv1alpha1.RolloutApprovalList]{list: &configv1alpha1.RolloutApprovalList{}},
 	}, r, Options{Settle: time.Second}, r.events)
 	var group wait.Group
 	group.Start(func() { assert.NoError(r.t, c.run(ctx, func(context.Context) {})) })
@@ -127,6 +133,14 @@ func (r *rig) lead() (stop func()) {
 }
 
 func (r *rig) react(action clienttesting.Action) (bool, runtime.Object, error) {
+	if err := r.record(action); err != nil {
+		return true, nil, err
+	}
+	return clienttesting.ObjectReaction(r.tracker)(action)
+}
+
+// record notes a write, and returns the error with which it should fail.
+func (r *rig) record(action clienttesting.Action) error {
 	var object string
 	switch action := action.(type) {
 	case clienttesting.PatchAction:
@@ -136,18 +150,14 @@ func (r *rig) react(action clienttesting.Action) (bool, runtime.Object, error) {
 	case clienttesting.CreateAction: // an update has the same methods
 		object = action.GetObject().(metav1.Object).GetName()
 	default:
-		return false, nil, nil
+		return nil
 	}
 	object, _, _ = strings.Cut(object, "-") // a revision goes by the name of its config
 	write := strings.TrimSpace(fmt.Sprintln(action.GetVerb(), action.GetResource().Resource, object, action.GetSubresource()))
 	r.mu.Lock()
+	defer r.mu.Unlock()
 	r.writes = append(r.writes, write)
-	err := r.failures[write]
-	r.mu.Unlock()
-	if err != nil {
-		return true, nil, err
-	}
-	return clienttesting.ObjectReaction(r.tracker)(action)
+	return r.failures[write]
 }
 
 // fail takes nil to let the write succeed again.

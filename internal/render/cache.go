@@ -104,7 +104,7 @@ func (in *inputs) digest() [sha256.Size]byte {
 }
 
 func (r *Result) size() int {
-	size := r.Config.OwnBytes() + len(r.Message) + len(r.Summary) + len(r.Sources)*int(unsafe.Sizeof(nodeconfigv1alpha1.Source{}))
+	size := r.Config.OwnBytes() + r.Secrets.size() + len(r.Message) + len(r.Summary) + len(r.Sources)*int(unsafe.Sizeof(nodeconfigv1alpha1.Source{}))
 	for _, conflict := range r.Conflicts {
 		size += int(unsafe.Sizeof(conflict)) + len(conflict.Path)
 	}

@@ -12,7 +12,7 @@ type Conflict struct {
 	A, B string
 	// Path is a JSON Pointer, in which an item of a keyed list appears as
 	// [name=eth0]. It is empty for two different schemas, and for two whole
-	// configs that a schema makes atomic.
+	// configs that a schema makes atomic. For a secret it is SecretPath.
 	Path string
 }
 

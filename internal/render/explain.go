@@ -14,7 +14,8 @@ type Explanation struct {
 	Result *Result `json:"-"`
 	// Entries has one entry for each leaf of the config, each deleted path and
 	// each path in conflict, in the order of the config. A leaf is a scalar, an
-	// empty map or list, a plain list, an atomic map or a member of a set.
+	// empty map or list, a plain list, an atomic map or a member of a set. The
+	// secrets follow, each under its SecretPath.
 	//
 	// If the component is Blocked, the entries show the merge without defaults.
 	// There are none if an error came before the merge.
@@ -63,6 +64,7 @@ func Explain(sources []*Source, node *Node) Explanation {
 	r := in.render(nil, t)
 	if r.config != nil {
 		t.explain(r.config, r.schema, nil, ancestry{})
+		t.entries = append(t.entries, explainSecrets(in.sources)...)
 	}
 	// A traced merge takes no shortcuts, so its Result has another Cost.
 	return Explanation{Result: in.render(nil, nil).result, Entries: t.entries}

@@ -7,8 +7,8 @@ import (
 
 // LostPath returns a path that the merge of before has, the merge of after lacks
 // and the merge of intended has: the node would lose it during the rollout,
-// although the final configs keep it. A path is a key of a map or an item of a keyed
-// list; defaults do not count. Each list holds only sources that select node.
+// although the final configs keep it. A path is a key of a map, an item of a keyed
+// list or a secret; defaults do not count. Each list holds only sources that select node.
 //
 // The merges ignore errors. They include the paths of all conflicting configs,
 // and the readable part of an invalid source.
@@ -20,7 +20,10 @@ func LostPath(before, after, intended []*Source, node *Node) (path string, lost 
 		v, _ := mergeLeniently(intended, node)
 		return v
 	})
-	return findLost(earlier, later, wanted, s, nil)
+	if path, lost := findLost(earlier, later, wanted, s, nil); lost {
+		return path, true
+	}
+	return lostSecret(before, after, intended)
 }
 
 func mergeLeniently(sources []*Source, node *Node) (*value, *schema) {

@@ -17,10 +17,13 @@ const AbsentHash = "0000000000000000"
 // nor its slices may be changed.
 type Result struct {
 	State nodeconfigv1alpha1.ComponentState
-	// Hash depends on Config alone. It is empty if the component is Blocked.
+	// Hash depends on Config and SecretIDs alone. It is empty if the component is Blocked.
 	Hash string
 	// Config is the zero value unless the component is Present.
 	Config Document
+	// Secrets are nil unless the component is Present. SecretIDs are their IDs.
+	Secrets   Secrets
+	SecretIDs map[string]string
 	// Cost is what this rendering takes, whatever the State.
 	Cost Cost
 	// Sources are ordered by priority, lowest first, then by name.
@@ -166,6 +169,7 @@ func (in *inputs) renderWith(m *merger, c *conformer) rendering {
 
 	layers := in.layers(m)
 	r.config = m.mergeRoot(layers, r.schema)
+	secrets := m.mergeSecrets(in.sources)
 	if m.err != nil {
 		return r.blocked(nodeconfigv1alpha1.BlockedInvalid, m.err)
 	}
@@ -185,7 +189,8 @@ func (in *inputs) renderWith(m *merger, c *conformer) rendering {
 	}
 	r.config = config
 	r.result.State = nodeconfigv1alpha1.ComponentPresent
-	r.result.Hash = hashOf(config.text)
+	r.result.Hash = hashOf(config.text + string(secrets.idsText()))
+	r.result.Secrets, r.result.SecretIDs = secrets, secrets.IDs()
 	if in.values == nil {
 		r.result.Config = wholeDocument(config.text)
 	} else {

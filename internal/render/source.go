@@ -19,11 +19,14 @@ type Source struct {
 	Priority       int32
 
 	// digest identifies the content. Revision has only its first digits, which could collide.
-	digest   [sha256.Size]byte
-	selector selector
+	// specDigest does not depend on the pins.
+	digest, specDigest [sha256.Size]byte
+	selector           selector
 	// config is nil if there is none. If err is set, it is what could be read.
 	config      *value
 	expressions []*expression
+	secrets     Secrets
+	pins        Pins
 	// err is an error that is known without compiling expressions or the schema.
 	err     *configError
 	missing bool
@@ -47,7 +50,7 @@ type deferred struct {
 }
 
 // RevisionName returns the name of the revision with this content, valid or not.
-// Neither spelling nor storage by the kube-apiserver changes it.
+// Neither spelling nor storage by the kube-apiserver changes it. The pins of secrets do.
 func RevisionName(configName string, content configv1alpha1.Content) string {
 	config, schema := readSpecFields(content)
 	return revisionName(configName, digestOf(content, config, schema))
@@ -84,6 +87,7 @@ func digestOf(content configv1alpha1.Content, config, schema specField) [sha256.
 	add("priority", strconv.AppendInt(nil, int64(content.Priority), 10))
 	add("config", config.canonical)
 	add("schema", schema.canonical)
+	add("secrets", secretsOf(content).referencesText())
 	return sha256.Sum256(lines)
 }
 
@@ -96,14 +100,14 @@ func anyList(items []string) []any {
 }
 
 // Compile prepares a revision for rendering. It never returns nil: Err says what
-// is wrong with the content.
+// is wrong with the content. Its secrets have placeholder IDs until it is Pinned.
 //
 // Its time is linear in the size of the content. Expressions and the schema are
 // compiled later, by the first call of Err or UsesPods or the first rendering.
 func Compile(configName string, content configv1alpha1.Content) *Source {
 	config, schema := readSpecFields(content)
 	s := &Source{Name: configName, Priority: content.Priority, digest: digestOf(content, config, schema)}
-	s.Revision = revisionName(configName, s.digest)
+	s.Revision, s.specDigest, s.secrets = revisionName(configName, s.digest), s.digest, secretsOf(content)
 	s.deferred = &deferred{schemaText: schema}
 
 	var selectorErr *configError
@@ -177,6 +181,7 @@ func Undecodable(configName string, partial configv1alpha1.Content, cause error)
 	s := Compile(configName, partial).Refused("")
 	s.err = &configError{problem: "the ClusterConfig cannot be decoded; correct the field", detail: cause.Error()}
 	s.digest = sha256.Sum256(append(s.digest[:], cause.Error()...))
+	s.specDigest = s.digest
 	// A real revision ends in hexadecimal digits only.
 	s.Revision = configName + "-x" + hex.EncodeToString(s.digest[:5])[1:]
 	return s

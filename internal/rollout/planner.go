@@ -27,6 +27,8 @@ type Config struct {
 	// StoreError says why they cannot be stored, once that has gone on for a while.
 	// Its edit is then held like an invalid one, and the others go on.
 	StoreError string
+	// SecretError says which secret has no value, and why. Its edit is held in the same way.
+	SecretError string
 }
 
 // ConfigFrom returns the Config of a ClusterConfig, given its compiled spec.

@@ -231,7 +231,8 @@ func CheckFormat(spec *statev1alpha1.ComponentReleaseSpec) error {
 // CompileRevision compiles a stored revision. It returns nil if the content is
 // not what the name stands for, so that a damaged revision counts as missing.
 func CompileRevision(revision *statev1alpha1.ConfigRevision) *render.Source {
-	if source := render.Compile(revision.Spec.ConfigName, revision.Spec.Content); source.Revision == revision.Name {
+	source := render.Compile(revision.Spec.ConfigName, revision.Spec.Content).Pinned(revision.Spec.Pins)
+	if source.Revision == revision.Name && !source.NeedsPins() {
 		return source
 	}
 	return nil

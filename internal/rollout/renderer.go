@@ -195,7 +195,7 @@ func (r *renderer) render(class *nodeClass, set *revisionSet) *render.Result {
 	key := classWithSources{class, sourcesKey(sources)}
 	if r.bySources[key] == nil {
 		result := *r.cache.Render(sources, class.facts)
-		result.Config, result.Sources = render.Document{}, nil
+		result.Config, result.Sources, result.Secrets, result.SecretIDs = render.Document{}, nil, nil, nil
 		r.bySources[key] = &result
 		r.resultBytes += resultBytes + len(key.sources) + len(result.Message) + len(result.Summary) + len(result.Conflicts)*mapEntryBytes
 	}

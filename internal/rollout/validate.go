@@ -57,6 +57,9 @@ func validateAlone(p *plan, e *edit) *hold {
 			why.reason = configv1alpha1.ReasonInvalid
 			return why.forNodes(p.fleet, p.nodesWhere(func(node *nodeState) bool { return source.Selects(node.Facts) }))
 		}
+		if cause := p.configs[config].SecretError; cause != "" {
+			return newHold(configv1alpha1.ReasonSecretUnavailable, "held: %s", cause)
+		}
 		if cause := p.configs[config].StoreError; cause != "" {
 			return newHold(configv1alpha1.ReasonNotStored, "held: %s cannot be released: %s", config, cause)
 		}

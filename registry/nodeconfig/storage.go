@@ -26,14 +26,15 @@ type reader interface {
 	Watch(context.Context, watchcache.Selection, watchcache.Start) (watch.Interface, error)
 }
 
-// NewStorage returns the storage of nodeconfigs and of its status, by path.
+// NewStorage returns the storage of nodeconfigs and of its subresources, by path.
 func NewStorage(view *fleet.View) map[string]rest.Storage {
 	if view == nil {
 		view = &fleet.View{} // for a program that only looks at the resources and their verbs
 	}
 	return map[string]rest.Storage{
-		"nodeconfigs":        &storage{getter{reader: view.NodeConfigs}},
-		"nodeconfigs/status": &statusStorage{getter{reader: view.NodeConfigs}, view.Reports},
+		"nodeconfigs":         &storage{getter{reader: view.NodeConfigs}},
+		"nodeconfigs/status":  &statusStorage{getter{reader: view.NodeConfigs}, view.Reports},
+		"nodeconfigs/secrets": &secretStorage{view.NodeConfigs, view.Pins},
 	}
 }
 

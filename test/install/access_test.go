@@ -95,6 +95,7 @@ func TestServerHasLeastPrivilege(t *testing.T) {
 		"patch nodes", "update nodes", "delete nodes", "list pods default",
 		"create clusterconfigs", "delete clusterconfigs", "delete componentreleases", "delete nodereports",
 		"create rolloutapprovals", "patch rolloutapprovals", "create componentpolicies", "delete componentpolicies",
+		"list secrets", "get secrets default other", "update secrets nodeconfig-secrets other", "patch secrets nodeconfig-secrets other",
 		"list secrets nodeconfig-system", "create secrets nodeconfig-system", "get secrets nodeconfig-system other",
 		"get secrets kube-system nodeconfig-serving-cert", "update leases nodeconfig-system other", "create leases kube-system",
 		"patch apiservices - v1.apps", "delete apiservices - v1alpha1.nodeconfig.dev", "list customresourcedefinitions",

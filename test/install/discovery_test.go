@@ -25,7 +25,9 @@ func TestDiscoveryOffersNoWayToCreateANodeConfig(t *testing.T) {
 	for _, resource := range list.APIResources {
 		verbs[resource.Name] = resource.Verbs
 	}
-	assert.Equal(t, map[string]metav1.Verbs{"nodeconfigs": {"get", "list", "watch"}, "nodeconfigs/status": {"get", "patch", "update"}}, verbs)
+	assert.Equal(t, map[string]metav1.Verbs{
+		"nodeconfigs": {"get", "list", "watch"}, "nodeconfigs/status": {"get", "patch", "update"}, "nodeconfigs/secrets": {"get"},
+	}, verbs)
 }
 
 // Argo CD does the same with the whole cluster's document, and stops if one reference is broken.

@@ -20,7 +20,8 @@ const kubeletPrefix = "system:node:"
 //
 // A caller whose credentials name a node may write only to that node. Reads are
 // restricted only for system:nodes and scopedGroups, because every pod's token names
-// a node, including the tokens of dashboards and other readers.
+// a node, including the tokens of dashboards and other readers. A node's secrets are
+// denied to every caller that does not name that node.
 func NewAuthorizer(scopedGroups []string) authorizer.Authorizer {
 	scopedGroups = append([]string{user.NodesGroup}, scopedGroups...)
 	return authorizer.AuthorizerFunc(func(_ context.Context, request authorizer.Attributes) (authorizer.Decision, string, error) {
@@ -39,9 +40,12 @@ func refusal(request authorizer.Attributes, scopedGroups []string) string {
 	}
 	nodes := namedNodes(caller)
 	scoped := slices.IndexFunc(scopedGroups, func(group string) bool { return slices.Contains(caller.GetGroups(), group) })
+	secret := request.GetSubresource() == "secrets"
 
 	switch {
-	case scoped < 0 && (request.IsReadOnly() || len(nodes) == 0):
+	case secret && len(nodes) == 0:
+		return "a secret is served only to credentials that name its node, and these name none; use a kubelet's, a pod's token or one bound to a Node"
+	case !secret && scoped < 0 && (request.IsReadOnly() || len(nodes) == 0):
 		return ""
 	case len(nodes) == 0:
 		return fmt.Sprintf("members of %s reach only their own node, and these credentials name none; use a pod's token or one bound to a Node", scopedGroups[scoped])

@@ -53,6 +53,28 @@ func TestDeniesOnlyWhatReachesBeyondTheCallersNode(t *testing.T) {
 	}
 }
 
+func TestSecretsAreDeniedToEveryCallerButTheNode(t *testing.T) {
+	naming := func(nodes ...string) map[string][]string {
+		return map[string][]string{serviceaccount.NodeNameKey: nodes}
+	}
+	for name, test := range map[string]struct {
+		caller user.DefaultInfo
+		want   authorizer.Decision
+	}{
+		"its kubelet":         {user.DefaultInfo{Name: "system:node:a"}, authorizer.DecisionNoOpinion},
+		"a pod on it":         {user.DefaultInfo{Name: "pod", Extra: naming("a")}, authorizer.DecisionNoOpinion},
+		"a pod elsewhere":     {user.DefaultInfo{Name: "pod", Extra: naming("b")}, authorizer.DecisionDeny},
+		"a token naming two":  {user.DefaultInfo{Name: "pod", Extra: naming("a", "b")}, authorizer.DecisionDeny},
+		"the cluster's admin": {user.DefaultInfo{Name: "admin", Groups: []string{user.SystemPrivilegedGroup}}, authorizer.DecisionDeny},
+	} {
+		decision, _, err := NewAuthorizer(nil).Authorize(t.Context(), authorizer.AttributesRecord{
+			User: &test.caller, Verb: "get", Name: "a", ResourceRequest: true, APIGroup: "nodeconfig.dev", Resource: "nodeconfigs", Subresource: "secrets",
+		})
+		require.NoError(t, err)
+		assert.Equal(t, test.want, decision, name)
+	}
+}
+
 func TestLeavesDiscoveryToRBAC(t *testing.T) {
 	request := authorizer.AttributesRecord{User: &user.DefaultInfo{Groups: []string{user.NodesGroup}}, Verb: "get", Path: "/apis/nodeconfig.dev"}
 	decision, _, err := NewAuthorizer(nil).Authorize(t.Context(), request)

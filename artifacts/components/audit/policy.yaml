@@ -4,6 +4,10 @@ apiVersion: audit.k8s.io/v1
 kind: Policy
 omitStages: [RequestReceived]
 rules:
+# Who fetched which secret, by its ID. No level records the value.
+- level: Metadata
+  resources:
+  - {group: nodeconfig.dev, resources: [nodeconfigs/secrets]}
 # Agents read their own node constantly, which would flood the log.
 - level: None
   userGroups: ["system:serviceaccounts:nodeconfig-agents", "system:nodes"]

@@ -119,7 +119,7 @@ func (o *Object) State() nodestate.Node {
 	for _, c := range o.components {
 		result := c.lazy.get(Bulk)
 		entry := nodeconfigv1alpha1.Component{
-			Name: c.name, State: result.State, Hash: result.Hash, Sources: result.Sources,
+			Name: c.name, State: result.State, Hash: result.Hash, Secrets: result.SecretIDs, Sources: result.Sources,
 			AttemptID: c.attemptID, Reason: result.Reason, Message: result.Message,
 		}
 		if c.needsSlot {

@@ -64,7 +64,7 @@ func (m *Meter) addResult(lazy *lazyResult, revisionsStay bool) {
 	}
 	if lazy.facts != nil || first {
 		m.Bytes += result.Config.OwnBytes() + len(result.Message) + len(result.Summary) +
-			len(result.Sources)*int(unsafe.Sizeof(nodeconfigv1alpha1.Source{})) + len(result.Conflicts)*entryBytes
+			len(result.Sources)*int(unsafe.Sizeof(nodeconfigv1alpha1.Source{})) + (len(result.Conflicts)+2*len(result.Secrets))*entryBytes
 	}
 	if first {
 		if m.counted == nil {

@@ -57,7 +57,7 @@ func explainComponent(snapshot *Snapshot, node *Node, name string) ExplainedComp
 			explained := render.Explain(given.Sources, node.Facts)
 			result := explained.Result
 			c.State, c.Hash, c.Sources, c.Reason, c.Message = result.State, result.Hash, result.Sources, result.Reason, result.Message
-			c.AttemptID, c.Values = given.AttemptID, explained.Entries
+			c.AttemptID, c.Secrets, c.Values = given.AttemptID, result.SecretIDs, explained.Entries
 			if result.Config.Len() > 0 {
 				c.Config = &runtime.RawExtension{Raw: result.Config.Bytes()}
 			}

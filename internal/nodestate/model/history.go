@@ -7,9 +7,11 @@ import (
 	"strconv"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	configv1alpha1 "nodeconfig.dev/nodeconfig/apis/config/v1alpha1"
 	statev1alpha1 "nodeconfig.dev/nodeconfig/apis/state/v1alpha1"
+	"nodeconfig.dev/nodeconfig/internal/render"
 	"nodeconfig.dev/nodeconfig/internal/tolerant"
 )
 
@@ -31,6 +33,12 @@ type Revision struct {
 	Stable   bool                   `json:"stable,omitempty"`
 	Previous bool                   `json:"previous,omitempty"`
 	Spec     configv1alpha1.Content `json:"spec"`
+	// Pins has the ID of each secret's value. Rotated marks a revision that differs
+	// from the one before it only in those.
+	Pins    render.Pins `json:"pins,omitempty"`
+	Rotated bool        `json:"rotated,omitempty"`
+	// SameSpec is true if it differs from the current spec at most in its pins.
+	SameSpec bool `json:"-"`
 }
 
 // HistoryOf returns a config's history from its revisions and the release of its
@@ -41,18 +49,58 @@ func HistoryOf(config *configv1alpha1.ClusterConfig, revisions []statev1alpha1.C
 		released = release.Spec
 	}
 	h := &History{Name: config.Name, Revisions: []Revision{}}
-	current := Compile(config).Source.Revision
 	for _, r := range revisions {
 		// An earlier config of the same name may have left revisions of another component.
 		if r.Spec.Component == config.Spec.Component && tolerant.DecodeError(&r) == nil {
 			h.Revisions = append(h.Revisions, Revision{
-				Number: r.Sequence, Name: r.Name, Created: r.CreationTimestamp, Spec: r.Spec.Content,
-				Current: r.Name == current, Stable: r.Name == released.Stable[config.Name], Previous: r.Name == released.Previous[config.Name],
+				Number: r.Sequence, Name: r.Name, Created: r.CreationTimestamp, Spec: r.Spec.Content, Pins: r.Spec.Pins,
+				Stable: r.Name == released.Stable[config.Name], Previous: r.Name == released.Previous[config.Name],
 			})
 		}
 	}
 	slices.SortFunc(h.Revisions, func(a, b Revision) int { return cmp.Or(cmp.Compare(a.Number, b.Number), cmp.Compare(a.Name, b.Name)) })
+	h.markSpecs(config)
 	return h
+}
+
+// markSpecs compares the specs. Of several revisions with the current spec, the
+// latest has the values that the server saw last.
+func (h *History) markSpecs(config *configv1alpha1.ClusterConfig) {
+	current, before := Compile(config).Source.Revision, ""
+	var latest *Revision
+	for i := range h.Revisions {
+		r := &h.Revisions[i]
+		spec := r.Name
+		if len(r.Pins) > 0 {
+			spec = render.RevisionName(h.Name, r.Spec)
+		}
+		r.SameSpec, r.Rotated = spec == current, spec == before
+		if r.SameSpec {
+			latest = r
+		}
+		before = spec
+	}
+	if latest != nil {
+		latest.Current = true
+	}
+}
+
+// ChangedSecrets returns the keys of Secrets, as SECRET/KEY, of which the revision
+// has another value than the latest revision that names them.
+func (h *History) ChangedSecrets(r *Revision) []string {
+	latest := map[configv1alpha1.SecretReference]statev1alpha1.PinID{}
+	for _, other := range h.Revisions {
+		for name, id := range other.Pins {
+			latest[other.Spec.Secrets[name]] = id
+		}
+	}
+	changed := sets.New[string]()
+	for name, id := range r.Pins {
+		if reference := r.Spec.Secrets[name]; latest[reference] != id {
+			changed.Insert(render.Secret{SecretReference: reference}.String())
+		}
+	}
+	return sets.List(changed)
 }
 
 // Find returns the revision with that number or name.

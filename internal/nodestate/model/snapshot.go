@@ -32,14 +32,24 @@ type Objects struct {
 type Config struct {
 	*configv1alpha1.ClusterConfig
 	Source *render.Source
+	// SecretError says which of its secrets the server has found unavailable.
+	SecretError string
+}
+
+// Rollout returns the config as a step sees it.
+func (c Config) Rollout() rollout.Config {
+	config := rollout.ConfigFrom(c.ClusterConfig, c.Source)
+	config.SecretError = c.SecretError
+	return config
 }
 
 // Compile returns the Config of a ClusterConfig. The source of an undecodable one is invalid.
+// Its secrets have placeholder IDs.
 func Compile(config *configv1alpha1.ClusterConfig) Config {
 	if err := tolerant.DecodeError(config); err != nil {
-		return Config{config, render.Undecodable(config.Name, config.Spec.Content, err)}
+		return Config{ClusterConfig: config, Source: render.Undecodable(config.Name, config.Spec.Content, err)}
 	}
-	return Config{config, render.Compile(config.Name, config.Spec.Content)}
+	return Config{ClusterConfig: config, Source: render.Compile(config.Name, config.Spec.Content)}
 }
 
 // Wanted returns the revision that nodes should get, or "" if the config is being deleted.
@@ -68,6 +78,8 @@ type Snapshot struct {
 	// Undecodable are the objects that could not be decoded. Of these, only the
 	// ClusterConfigs are in the fields above.
 	Undecodable []Undecodable
+
+	pins knownPins
 }
 
 // NewSnapshot returns a snapshot that shares maps and slices with objects.
@@ -88,9 +100,6 @@ func NewSnapshot(objects Objects) *Snapshot {
 	}
 	slices.SortFunc(s.Nodes, func(a, b *Node) int { return cmp.Compare(a.Facts.Name, b.Facts.Name) })
 
-	for i := range objects.Configs {
-		s.Configs[objects.Configs[i].Name] = Compile(&objects.Configs[i])
-	}
 	revisions := map[string]*statev1alpha1.ConfigRevision{}
 	for i := range objects.Revisions {
 		if revision := &objects.Revisions[i]; tolerant.DecodeError(revision) == nil {
@@ -111,6 +120,10 @@ func NewSnapshot(objects Objects) *Snapshot {
 			}
 			return rollout.CompileRevision(revisions[name])
 		})
+	}
+	s.pins = newKnownPins(objects.Configs, revisions)
+	for i := range objects.Configs {
+		s.Configs[objects.Configs[i].Name] = s.Compile(&objects.Configs[i])
 	}
 	return s
 }

@@ -24,6 +24,9 @@ func History(out *terminal.Printer, h *model.History, now time.Time) {
 		} else if r.Previous {
 			status = append(status, "stable before")
 		}
+		if r.Rotated {
+			status = append(status, "secrets rotated")
+		}
 		rows = append(rows, []string{strconv.FormatInt(r.Number, 10), r.Name, duration.HumanDuration(now.Sub(r.Created.Time)), strings.Join(status, ", ")})
 	}
 	out.Table("", rows)

@@ -61,6 +61,7 @@ func (e *Effect) add(cache *render.Cache, before, after *finalState) {
 			group := Group{Component: after.Component, From: from.State, To: to.State, Message: to.Message}
 			if to.State == nodeconfigv1alpha1.ComponentPresent {
 				group.Patch = patch(from.Config.Bytes(), to.Config.Bytes())
+				group.Secrets = secretChanges(from.Secrets, to.Secrets)
 			}
 			index = indexOf(&groups, groupOf, fmt.Sprintf("%q", group), group)
 			known[pair] = index

@@ -47,6 +47,7 @@ func Render(snapshot *model.Snapshot) *nodeconfigv1alpha1.NodeConfigList {
 // entryOf returns the entry of spec.components without its config.
 func entryOf(component string, result *render.Result) nodeconfigv1alpha1.Component {
 	return nodeconfigv1alpha1.Component{
-		Name: component, State: result.State, Hash: result.Hash, Sources: result.Sources, Reason: result.Reason, Message: result.Message,
+		Name: component, State: result.State, Hash: result.Hash, Secrets: result.SecretIDs, Sources: result.Sources,
+		Reason: result.Reason, Message: result.Message,
 	}
 }

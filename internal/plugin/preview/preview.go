@@ -72,6 +72,9 @@ func Predict(live *model.Snapshot, commit *Commit) (*Result, error) {
 	if err := p.relabel(commit.Labels); err != nil {
 		return nil, err
 	}
+	for _, config := range commit.Apply {
+		p.noteSecrets(config)
+	}
 	for _, component := range commit.Components(live) {
 		if err := live.ReleaseError(component); err != nil {
 			p.holdAll(component, err)
@@ -166,7 +169,7 @@ func (p *predictor) predict(component string) {
 	without := rollout.Input{Component: component, Release: p.live.Releases[component], Configs: map[string]rollout.Config{}, Nodes: p.nodes, Settle: settleTime}
 	var latest time.Time
 	for _, live := range p.live.ConfigsOf(component) {
-		config := rollout.ConfigFrom(live.ClusterConfig, live.Source)
+		config := live.Rollout()
 		config.ChangedAt = changedAt(live.ClusterConfig)
 		if config.ChangedAt.After(latest) {
 			latest = config.ChangedAt
@@ -192,7 +195,7 @@ func (p *predictor) predict(component string) {
 		named.Insert(next.Name)
 		live, exists := p.live.Configs[next.Name]
 		p.noteChange(live, next)
-		old, config := without.Configs[next.Name], rollout.ConfigFrom(next.ClusterConfig, next.Source)
+		old, config := without.Configs[next.Name], next.Rollout()
 		edited := !exists || live.Wanted() != next.Wanted() || live.Source.Revision != next.Source.Revision
 		config.ChangedAt = old.ChangedAt
 		if edited {

@@ -105,7 +105,7 @@ func (g *Group) shape() string {
 	for _, op := range g.Patch {
 		parts = append(parts, op.Op, op.Path)
 	}
-	return fmt.Sprintf("%q", parts)
+	return fmt.Sprintf("%q%q", parts, g.Secrets)
 }
 
 func (p printer) groups(groups []Group) {
@@ -141,6 +141,7 @@ func (p printer) group(g Group) {
 	if g.Message != "" {
 		p.Text(terminal.Red, "! ", "%s", g.Message)
 	}
+	p.secrets(g.Secrets)
 	for _, op := range g.Patch {
 		if from, to, ok := longTexts(op); ok {
 			p.textDiff(op.Path, from, to)

@@ -98,8 +98,9 @@ type Group struct {
 	// Message says why the component would be Blocked.
 	Message string `json:"message,omitempty"`
 	// Patch leads to the config of a Present component, from {} if there was none.
-	Patch []Operation `json:"patch,omitempty"`
-	Nodes []string    `json:"nodes"`
+	Patch   []Operation    `json:"patch,omitempty"`
+	Secrets []SecretChange `json:"secrets,omitempty"`
+	Nodes   []string       `json:"nodes"`
 }
 
 // Operation is one step of a JSON Patch, with the value that it replaces or removes.

@@ -29,6 +29,7 @@ func TestRestoreInMidRotationKeepsBothValues(t *testing.T) {
 	c.Kubectl("patch", "clusterconfig", f.Full("a"), "--type=merge", "-p", `{"metadata":{"finalizers":null}}`)
 	c.Kubectl("delete", kinds, "--all")
 	c.Kubectl("-n", configv1alpha1.SecretsNamespace, "delete", "secrets", "--all")
+	c.Kubectl("apply", "--server-side", "-f", harness.Path(t, "artifacts", "install", "namespaces.yaml"))
 	c.KubectlStdin(secrets, "create", "-f", "-")
 	c.KubectlStdin(objects, "create", "-f", "-")
 	require.NoError(t, c.Replica(0).Start(t.Context()))

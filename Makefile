@@ -18,7 +18,7 @@ ARGS ?=
 # Each end-to-end package runs a control plane, and two of those fill two cores.
 TEST_FLAGS := -count=1 -p=2 -timeout=30m
 # These trees need no control plane.
-SHORT_PACKAGES := ./apis/... ./apiserver/... ./artifacts/... ./internal/... ./registry/... ./test/goapi ./test/imports
+SHORT_PACKAGES := ./agent/... ./apis/... ./apiserver/... ./artifacts/... ./internal/... ./registry/... ./test/goapi ./test/imports
 END_TO_END_PACKAGES = $(filter-out $(shell go list $(SHORT_PACKAGES)),$(shell go list $(PACKAGES)))
 # render/expr is run through render: its own tests count allocations, which the race detector changes.
 RACE_PACKAGES := ./apis/... ./apiserver/... ./registry/... \

@@ -7,3 +7,12 @@ components:
 - name: example
   file:
     path: /etc/nodeconfig/example.json
+# Whoever may edit the configs of this component is root on every node.
+- name: host
+  host:
+    allow:
+      paths: [/etc/**]
+      sysctls: ["*"]
+      modules: ["*"]
+      units: ["*"]
+      programs: [/usr/sbin/chronyd]

@@ -13,7 +13,8 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
 
-	"nodeconfig.dev/nodeconfig/internal/agent"
+	"nodeconfig.dev/nodeconfig/agent"
+	internal "nodeconfig.dev/nodeconfig/internal/agent"
 	"nodeconfig.dev/nodeconfig/internal/version"
 )
 
@@ -25,7 +26,7 @@ func main() {
 }
 
 func newCommand() *cobra.Command {
-	var options agent.Options
+	options := agent.Options{ConfigFile: "/etc/nodeconfig/agent.yaml", StateDir: "/var/lib/nodeconfig-agent", Listen: "127.0.0.1:9747"}
 	var check bool
 	command := &cobra.Command{
 		Use:           "nodeconfig-agent",
@@ -36,15 +37,15 @@ func newCommand() *cobra.Command {
 		SilenceErrors: true,
 		RunE: func(command *cobra.Command, _ []string) error {
 			if check {
-				return options.Check(command.OutOrStdout())
+				return internal.Options(options).Check(command.OutOrStdout())
 			}
-			log := slog.New(slog.NewTextHandler(command.ErrOrStderr(), nil))
-			klog.SetSlogLogger(log)
+			options.Log = slog.New(slog.NewTextHandler(command.ErrOrStderr(), nil))
+			klog.SetSlogLogger(options.Log)
 			ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
 			defer stop()
 			// The first signal lets a change finish, and the second ends the process.
 			context.AfterFunc(ctx, stop)
-			return agent.Run(ctx, options, log)
+			return agent.Run(ctx, options)
 		},
 	}
 	options.AddFlags(command.Flags())

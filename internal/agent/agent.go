@@ -2,7 +2,6 @@ package agent
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -16,29 +15,26 @@ import (
 	"nodeconfig.dev/nodeconfig/internal/agent/check"
 	"nodeconfig.dev/nodeconfig/internal/agent/cluster"
 	"nodeconfig.dev/nodeconfig/internal/agent/component"
-	"nodeconfig.dev/nodeconfig/internal/agent/handler"
-	"nodeconfig.dev/nodeconfig/internal/agent/handler/command"
-	"nodeconfig.dev/nodeconfig/internal/agent/handler/file"
-	"nodeconfig.dev/nodeconfig/internal/agent/handler/network"
+	"nodeconfig.dev/nodeconfig/internal/agent/filewatch"
 	"nodeconfig.dev/nodeconfig/internal/agent/hostroot"
 	"nodeconfig.dev/nodeconfig/internal/agent/process"
-	"nodeconfig.dev/nodeconfig/internal/agent/settings"
+	"nodeconfig.dev/nodeconfig/internal/agent/resource/unit"
 	"nodeconfig.dev/nodeconfig/internal/agent/state"
 	"nodeconfig.dev/nodeconfig/internal/version"
 )
 
-// pidFile is the file in a component's state directory that identifies the
-// command that its handler is running.
-const pidFile = "command.pid"
-
-// Run runs the agent until ctx ends, and then finishes any change in progress.
-func Run(ctx context.Context, options Options, log *slog.Logger) error {
-	loaded, err := options.loadSettings()
+// Run runs the components of the agent's file, if options name one, and then those in
+// extra. It returns when ctx has ended and any change in progress has finished.
+func Run(ctx context.Context, options Options, extra ...Component) error {
+	components, err := options.components(extra)
 	if err != nil {
 		return err
 	}
 	if err := options.validateNodeName(); err != nil {
 		return err
+	}
+	if options.StateDir == "" {
+		return errors.New("there is no state directory; set --state-dir")
 	}
 	credentials := options.credentials()
 	if options.HostRoot != "" {
@@ -54,46 +50,39 @@ func Run(ctx context.Context, options Options, log *slog.Logger) error {
 	if err != nil {
 		return err
 	}
-	log = log.With("node", options.NodeName)
+	log := options.Log.With("node", options.NodeName)
 	client := cluster.New(credentials, options.NodeName, log)
 
 	var runners []*component.Runner
 	var reporters []*cluster.Reporter
-	for _, spec := range loaded.Components {
-		dir, err := state.Open(options.StateDir, spec.Name)
+	var names []string
+	// refused is why a component cannot run. The others are restored before the agent exits.
+	var refused error
+	systemd := &unit.Systemd{Root: "/", Timeout: time.Minute}
+	common, turn := &shared{hostRoot: options.HostRoot, node: check.Node{Ping: client.Ping, UnitActive: systemd.CheckActive}}, component.NewTurn()
+	for _, c := range components {
+		name := c.Settings.Name
+		dir, err := state.Open(options.StateDir, name)
 		if err != nil {
 			return err
 		}
 		defer func() { _ = dir.Close() }()
 		if err := dir.MarkRegistered(); err != nil {
-			log.Warn("Cannot record the registration in the state directory", "component", spec.Name, "err", err)
+			log.Warn("Cannot record the registration in the state directory", "component", name, "err", err)
 		}
-		process.KillOrphan(dir.Path(pidFile))
-		nodeHandler, err := newHandler(spec, dir, options.HostRoot)
+		process.KillOrphan(dir.Path(state.PIDFile))
+		o, err := c.options(dir, common)
 		if err != nil {
-			return fmt.Errorf("component %s: %w", spec.Name, err)
+			refused = errors.Join(refused, fmt.Errorf("component %s: %w", name, err))
+			continue
 		}
-		var checks []check.Check
-		for _, checkSpec := range spec.Checks {
-			checks = append(checks, check.New(checkSpec, client.Ping))
-		}
-		reporter := client.Reporter(spec.Name, version.Get())
-		reporters = append(reporters, reporter)
-		runners = append(runners, component.New(component.Options{
-			Name:            spec.Name,
-			NodeName:        options.NodeName,
-			BootID:          bootID,
-			Handler:         nodeHandler,
-			Fingerprint:     fingerprint(spec),
-			Checks:          checks,
-			ApplyOnBoot:     !spec.SkipApplyOnBoot,
-			SoakInterval:    time.Duration(spec.SoakInterval),
-			RefreshInterval: time.Duration(spec.RefreshInterval),
-			Store:           dir,
-			View:            client.View,
-			Report:          reporter.Set,
-			Log:             log.With("component", spec.Name),
-		}))
+		reporter := client.Reporter(name, version.Get())
+		o.NodeName, o.BootID, o.Turn, o.Log = options.NodeName, bootID, turn, log.With("component", name)
+		o.View, o.Secret, o.Report = client.View, client.Secret, reporter.Set
+		files := filewatch.New(o.Log)
+		defer files.Close()
+		o.Files = files
+		runners, reporters, names = append(runners, component.New(o)), append(reporters, reporter), append(names, name)
 	}
 
 	// Liveness is served during a long restore. But nothing that is wrong with the
@@ -105,8 +94,8 @@ func Run(ctx context.Context, options Options, log *slog.Logger) error {
 	for _, runner := range runners {
 		runner.Recover(ctx)
 	}
-	if serveErr != nil {
-		return serveErr
+	if err := errors.Join(refused, serveErr); err != nil {
+		return err
 	}
 	if err := client.CheckCredentials(); err != nil && !options.WaitForKubeconfig {
 		return fmt.Errorf("%w; set --kubeconfig to a kubeconfig that exists, or pass --wait-for-kubeconfig", err)
@@ -118,7 +107,7 @@ func Run(ctx context.Context, options Options, log *slog.Logger) error {
 	log.Info("Started", "version", version.Get(), "components", len(runners))
 	var running sync.WaitGroup
 	running.Go(func() { client.Watch(ctx) })
-	running.Go(func() { unregisterDropped(ctx, client, options.StateDir, loaded.Components, log) })
+	running.Go(func() { unregisterDropped(ctx, client, options.StateDir, names, log) })
 	for i := range runners {
 		running.Go(func() { runners[i].Run(ctx) })
 		running.Go(func() { reporters[i].Run(ctx) })
@@ -131,13 +120,13 @@ func Run(ctx context.Context, options Options, log *slog.Logger) error {
 
 // unregisterDropped removes the status entries that an earlier run created for
 // components that are no longer listed. Otherwise rollouts would wait for the node.
-func unregisterDropped(ctx context.Context, client *cluster.Client, root string, listed []settings.Component, log *slog.Logger) {
+func unregisterDropped(ctx context.Context, client *cluster.Client, root string, listed []string, log *slog.Logger) {
 	registered, err := state.Registered(root)
 	if err != nil {
 		log.Warn("Cannot look for components to unregister", "err", err)
 	}
 	for _, name := range registered {
-		if slices.ContainsFunc(listed, func(spec settings.Component) bool { return spec.Name == name }) {
+		if slices.Contains(listed, name) {
 			continue
 		}
 		// Locking fails if another agent runs the component from this directory.
@@ -156,33 +145,4 @@ func unregisterDropped(ctx context.Context, client *cluster.Client, root string,
 			log.Warn("Cannot record the unregistration in the state directory", "component", name, "err", err)
 		}
 	}
-}
-
-func newHandler(spec settings.Component, dir *state.Dir, hostRoot string) (handler.Handler, error) {
-	switch {
-	case spec.File != nil:
-		onHost, err := file.MoveToHost(*spec.File, dir, hostRoot)
-		if err != nil {
-			return nil, err
-		}
-		return file.New(onHost, dir, dir.Path(pidFile))
-	case spec.Command != nil:
-		return command.New(*spec.Command, dir.Path(pidFile)), nil
-	case spec.Network != nil:
-		return network.New(dir)
-	}
-	return nil, errors.New("it has no handler")
-}
-
-// fingerprint hashes the settings that decide how a handler applies a config. It
-// is stored, so a change to this function would reapply the config on every node.
-func fingerprint(spec settings.Component) string {
-	text := "network"
-	switch {
-	case spec.File != nil:
-		text = fmt.Sprintf("file %q %q %q %o", spec.File.Path, spec.File.Format, spec.File.Template, uint32(spec.File.Mode))
-	case spec.Command != nil:
-		text = fmt.Sprintf("command %q", []string(spec.Command.Apply))
-	}
-	return fmt.Sprintf("%.8x", sha256.Sum256([]byte(text)))
 }

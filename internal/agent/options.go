@@ -5,11 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"runtime"
+	"slices"
 	"strings"
 
-	"github.com/spf13/pflag"
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -17,35 +18,24 @@ import (
 	"nodeconfig.dev/nodeconfig/internal/agent/settings"
 )
 
-const defaultBootIDFile = "/proc/sys/kernel/random/boot_id"
+// DefaultBootIDFile is where Linux has the boot ID.
+const DefaultBootIDFile = "/proc/sys/kernel/random/boot_id"
 
-// Options are the agent's flags.
+// Options are those of the public package agent, which describes them.
 type Options struct {
-	ConfigFile string
-	NodeName   string
-	Kubeconfig string
-	StateDir   string
-	Listen     string
-	BootIDFile string
-	HostRoot   string
-
+	NodeName          string
+	StateDir          string
+	Kubeconfig        string
 	WaitForKubeconfig bool
+	Listen            string
+	ConfigFile        string
+	HostRoot          string
+	BootIDFile        string
+	Log               *slog.Logger
 }
 
-// AddFlags binds the options to flags, and sets their defaults.
-func (o *Options) AddFlags(flags *pflag.FlagSet) {
-	flags.StringVar(&o.ConfigFile, "config", "/etc/nodeconfig/agent.yaml", "The agent's file, which lists the components.")
-	flags.StringVar(&o.NodeName, "node-name", defaultNodeName(), "The name of this node's Node object. Defaults to $NODE_NAME, then to the host name in lower case.")
-	flags.StringVar(&o.Kubeconfig, "kubeconfig", "", "The kubeconfig to use. Defaults to $KUBECONFIG, then to the Pod's ServiceAccount.")
-	flags.BoolVar(&o.WaitForKubeconfig, "wait-for-kubeconfig", false, "Keep running while the kubeconfig cannot be read, as before the kubelet has written its own.")
-	flags.StringVar(&o.StateDir, "state-dir", "/var/lib/nodeconfig-agent", "The directory for last good configs. It must survive a reboot.")
-	flags.StringVar(&o.Listen, "listen", "127.0.0.1:9747", "The address for /healthz, /readyz and /metrics. Empty for none.")
-	flags.StringVar(&o.BootIDFile, "boot-id-file", defaultBootIDFile, "A file whose content changes with each boot.")
-	flags.StringVar(&o.HostRoot, "host-root", "", "In a container, where the host's / is mounted. The agent reads --config, and then uses the host's paths and programs.")
-}
-
-// defaultNodeName ends with the kubelet's own default.
-func defaultNodeName() string {
+// DefaultNodeName ends with the kubelet's own default.
+func DefaultNodeName() string {
 	hostname, _ := os.Hostname() // Without a name, validateNodeName asks for one.
 	return cmp.Or(os.Getenv("NODE_NAME"), strings.ToLower(strings.TrimSpace(hostname)))
 }
@@ -65,6 +55,32 @@ func (o Options) Check(out io.Writer) error {
 	encoder := yaml.NewEncoder(out)
 	encoder.SetIndent(2)
 	return errors.Join(encoder.Encode(loaded), encoder.Close())
+}
+
+// components returns those of the agent's file, followed by extra.
+func (o Options) components(extra []Component) ([]Component, error) {
+	var components []Component
+	if o.ConfigFile != "" || len(extra) == 0 {
+		loaded, err := o.loadSettings()
+		if err != nil {
+			return nil, err
+		}
+		for _, spec := range loaded.Components {
+			components = append(components, Component{Settings: spec})
+		}
+	}
+	for _, c := range extra {
+		name := c.Settings.Name
+		switch {
+		case len(validation.IsDNS1123Label(name)) > 0:
+			return nil, fmt.Errorf("the component name %q is not a DNS label; use the spec.component of its ClusterConfigs", name)
+		case slices.ContainsFunc(components, func(other Component) bool { return other.Settings.Name == name }):
+			return nil, fmt.Errorf("there are two components named %s; run each once", name)
+		}
+		c.Settings.SetDefaults()
+		components = append(components, c)
+	}
+	return components, nil
 }
 
 func (o Options) loadSettings() (*settings.Agent, error) {
@@ -90,7 +106,7 @@ func (o Options) validateNodeName() error {
 
 func (o Options) bootID() (string, error) {
 	data, err := os.ReadFile(o.BootIDFile)
-	if err != nil && runtime.GOOS != "linux" && o.BootIDFile == defaultBootIDFile {
+	if err != nil && runtime.GOOS != "linux" && o.BootIDFile == DefaultBootIDFile {
 		// A report without a boot ID is valid for every boot.
 		return "", nil
 	}

@@ -92,6 +92,10 @@ var (
 		"Whether a report is waiting to be delivered.", []string{"component"}, nil)
 	reportsDesc = prometheus.NewDesc("nodeconfig_agent_reports_total",
 		"Reports that the server has acknowledged.", []string{"component"}, nil)
+	driftDesc = prometheus.NewDesc("nodeconfig_agent_drifted",
+		"Whether the node differs from the component's config.", []string{"component"}, nil)
+	repairsDesc = prometheus.NewDesc("nodeconfig_agent_drift_repairs_total",
+		"Differences that the agent has corrected.", []string{"component"}, nil)
 	reportErrorsDesc = prometheus.NewDesc("nodeconfig_agent_report_errors_total",
 		"Failed attempts to deliver a report.", []string{"component"}, nil)
 )
@@ -119,6 +123,8 @@ func (m metrics) Collect(out chan<- prometheus.Metric) {
 		for _, result := range []v1alpha1.Result{v1alpha1.ResultApplied, v1alpha1.ResultFailed} {
 			flag(resultDesc, stats.Latest.Result == result, name, string(result))
 		}
+		flag(driftDesc, len(stats.Latest.Differences()) > 0, name)
+		out <- prometheus.MustNewConstMetric(repairsDesc, prometheus.CounterValue, float64(stats.Latest.Repairs), name)
 		flag(pendingDesc, stats.Pending, name)
 		out <- prometheus.MustNewConstMetric(reportsDesc, prometheus.CounterValue, float64(stats.Writes), name)
 		out <- prometheus.MustNewConstMetric(reportErrorsDesc, prometheus.CounterValue, float64(stats.Failures), name)

@@ -25,7 +25,7 @@ import (
 
 // supportedTrees are the directories whose packages are meant for users and may
 // grow. Every other package that can be imported from outside is frozen.
-var supportedTrees = []string{"apis", "generated"}
+var supportedTrees = []string{"agent", "apis", "generated"}
 
 func supported(path string) bool {
 	tree, _, _ := strings.Cut(path, "/")

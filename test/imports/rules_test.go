@@ -24,6 +24,9 @@ var (
 	// beyondAPIMachinery is what users of the API types must not be made to link.
 	beyondAPIMachinery = patterns{"k8s.io/api/...", "k8s.io/apiserver/...", "k8s.io/client-go/..."}
 
+	// handlerParts is what any built-in handler may use.
+	handlerParts = patterns{"internal/agent/handler", "internal/agent/process", "internal/agent/settings", "internal/agent/state"}
+
 	// decisions are the pure packages that the server and the plugin share.
 	decisions = apiTypes.and("internal/render", "internal/rollout", "internal/nodestate")
 	// fleetParts are the packages that internal/fleet is composed of.
@@ -64,7 +67,7 @@ var rules = map[string]rule{
 	"artifacts": {},
 	"artifacts/examples/fencing/find-clients":  {},
 	"artifacts/examples/daemon/example-daemon": {},
-	"artifacts/examples/go-agent":              {may: api},
+	"artifacts/examples/go-agent":              {may: api.and("agent")},
 
 	// Code that the server and the plugin share.
 	"internal/render":          {may: apiTypes.and("internal/render/expr", "internal/render/meter"), pure: true},
@@ -96,20 +99,28 @@ var rules = map[string]rule{
 	"internal/nesting":               {},
 
 	// The agent.
-	"cmd/nodeconfig-agent":           {may: patterns{"internal/agent", "internal/version"}, neverLinks: notOnNodes},
-	"internal/agent":                 {may: apiTypes.and("internal/agent/...", "internal/version"), neverLinks: notOnNodes},
-	"internal/agent/atomicfile":      {},
-	"internal/agent/check":           {may: patterns{"internal/agent/handler", "internal/agent/process", "internal/agent/settings"}},
-	"internal/agent/cluster":         {may: apiTypes},
-	"internal/agent/component":       {may: apiTypes.and("internal/agent/check", "internal/agent/cluster", "internal/agent/handler", "internal/agent/process", "internal/agent/state")},
-	"internal/agent/handler":         {},
-	"internal/agent/handler/command": {may: patterns{"internal/agent/handler", "internal/agent/process", "internal/agent/settings"}},
-	"internal/agent/handler/file":    {may: patterns{"internal/agent/atomicfile", "internal/agent/handler", "internal/agent/process", "internal/agent/settings", "internal/agent/state", "internal/textformat"}},
-	"internal/agent/handler/network": {may: patterns{"internal/agent/handler", "internal/agent/state"}},
-	"internal/agent/hostroot":        {},
-	"internal/agent/process":         {},
-	"internal/agent/settings":        {may: apiTypes, never: clients},
-	"internal/agent/state":           {may: patterns{"internal/agent/atomicfile"}},
+	"agent":                           {may: apiTypes.and("internal/agent/...", "internal/textformat"), neverLinks: notOnNodes},
+	"cmd/nodeconfig-agent":            {may: patterns{"agent", "internal/agent", "internal/version"}, neverLinks: notOnNodes},
+	"internal/agent":                  {may: apiTypes.and("internal/agent/...", "internal/version"), neverLinks: notOnNodes},
+	"internal/agent/atomicfile":       {},
+	"internal/agent/check":            {may: patterns{"internal/agent/handler", "internal/agent/process", "internal/agent/settings"}},
+	"internal/agent/cluster":          {may: apiTypes},
+	"internal/agent/component":        {may: apiTypes.and("internal/agent/check", "internal/agent/cluster", "internal/agent/handler", "internal/agent/process", "internal/agent/state")},
+	"internal/agent/handler":          {},
+	"internal/agent/handler/command":  {may: handlerParts.and("internal/textformat")},
+	"internal/agent/handler/file":     {may: handlerParts.and("internal/agent/engine", "internal/agent/resource/fsentry", "internal/textformat")},
+	"internal/agent/handler/host":     {may: handlerParts.and("internal/agent/engine", "internal/agent/resource/...", "internal/hostconfig")},
+	"internal/agent/engine":           {may: patterns{"internal/agent/handler", "internal/agent/state"}},
+	"internal/agent/resource/fsentry": {may: patterns{"internal/agent/atomicfile", "internal/agent/engine", "internal/agent/state"}},
+	"internal/agent/resource/module":  {may: patterns{"internal/agent/engine"}},
+	"internal/agent/resource/sysctl":  {may: patterns{"internal/agent/engine"}},
+	"internal/agent/resource/unit":    {may: patterns{"internal/agent/engine"}},
+	"internal/agent/filewatch":        {},
+	"internal/agent/handler/network":  {may: patterns{"internal/agent/handler", "internal/agent/state"}},
+	"internal/agent/hostroot":         {},
+	"internal/agent/process":          {},
+	"internal/agent/settings":         {may: apiTypes, never: clients},
+	"internal/agent/state":            {may: patterns{"internal/agent/atomicfile"}},
 
 	// The plugin.
 	"cmd/kubectl-nodeconfig":   {may: patterns{"internal/plugin"}, neverLinks: server.and("internal/agent/...")},

@@ -37,7 +37,7 @@ func (s *Staged) Commit() error {
 	if err := os.Rename(s.Path, s.target); err != nil {
 		return err
 	}
-	return syncDir(filepath.Dir(s.target))
+	return SyncDir(filepath.Dir(s.target))
 }
 
 // Discard removes the staged file. After Commit it does nothing.
@@ -64,5 +64,5 @@ func Remove(path string) error {
 	case err != nil:
 		return err
 	}
-	return syncDir(filepath.Dir(path))
+	return SyncDir(filepath.Dir(path))
 }

@@ -6,6 +6,7 @@ import "os"
 
 // Only Unix can sync a directory or change a file's owner.
 
-func syncDir(string) error { return nil }
+// SyncDir does nothing.
+func SyncDir(string) error { return nil }
 
 func copyOwner(*os.File, string) error { return nil }

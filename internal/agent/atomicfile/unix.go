@@ -10,7 +10,8 @@ import (
 	"syscall"
 )
 
-func syncDir(path string) error {
+// SyncDir makes the entries of a directory durable.
+func SyncDir(path string) error {
 	dir, err := os.Open(path)
 	if err != nil {
 		return err

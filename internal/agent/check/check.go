@@ -13,6 +13,8 @@ import (
 // Check is one test of the node's health.
 type Check struct {
 	Name string
+	// Definition is set for a check that a config brings. It changes when the check does.
+	Definition string
 	// APIServer is true for the check of the connection to kube-apiserver.
 	APIServer bool
 	// Probe is one try.
@@ -27,22 +29,41 @@ type Check struct {
 // the node should be running, or an empty object.
 type Probe func(context.Context, handler.Request) error
 
-// New returns the check that spec describes. ping makes a request to kube-apiserver.
-func New(spec settings.Check, ping func(context.Context) error) Check {
+// Node is what checks can ask about the node.
+type Node struct {
+	// Ping makes a request to kube-apiserver.
+	Ping       func(context.Context) error
+	UnitActive func(ctx context.Context, unit string) error
+}
+
+// New returns the check that spec describes.
+func New(spec settings.Check, node Node) Check {
 	timeout := time.Duration(spec.Timeout)
 	var probe Probe
 	switch {
 	case spec.APIServer != nil:
-		probe = withTimeout(timeout, ping)
+		probe = withTimeout(timeout, node.Ping)
 	case spec.TCP != nil:
 		probe = withTimeout(timeout, func(ctx context.Context) error { return dial(ctx, spec.TCP.Address) })
 	case spec.HTTP != nil:
 		probe = withTimeout(timeout, func(ctx context.Context) error { return get(ctx, spec.HTTP.URL) })
 	case spec.InterfaceUp != nil:
 		probe = func(context.Context, handler.Request) error { return interfacesUp(spec.InterfaceUp.Names) }
+	case spec.UnitActive != "":
+		probe = withTimeout(timeout, func(ctx context.Context) error { return node.UnitActive(ctx, spec.UnitActive) })
 	default:
 		probe = command(spec.Command, timeout)
 	}
+	return withProbe(spec, probe)
+}
+
+// FromFunc returns a check with the default timing.
+func FromFunc(name string, probe func(context.Context) error) Check {
+	spec := settings.Check{Name: name}.WithDefaults()
+	return withProbe(spec, withTimeout(time.Duration(spec.Timeout), probe))
+}
+
+func withProbe(spec settings.Check, probe Probe) Check {
 	return Check{
 		Name:          spec.Name,
 		APIServer:     spec.APIServer != nil,

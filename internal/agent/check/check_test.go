@@ -21,7 +21,7 @@ import (
 
 func run(t *testing.T, spec settings.Check) error {
 	spec.Timeout, spec.Retries = settings.Duration(time.Minute), new(0)
-	return New(spec, nil).Run(t.Context(), handler.Request{Component: "web", Config: []byte(`{"a":1}`)})
+	return New(spec, Node{}).Run(t.Context(), handler.Request{Component: "web", Config: []byte(`{"a":1}`)})
 }
 
 func TestHTTPAndTCPFollowTheServer(t *testing.T) {
@@ -67,14 +67,14 @@ func TestCheckFailsOnlyWhenEveryTryHas(t *testing.T) {
 				Name: strconv.Itoa(try), APIServer: &settings.APIServerCheck{},
 				Retries: new(2), Timeout: settings.Duration(time.Second), RetryInterval: settings.Duration(time.Minute),
 			}
-			return New(spec, func(ctx context.Context) error {
+			return New(spec, Node{Ping: func(ctx context.Context) error {
 				try--
 				if try == 0 {
 					return nil
 				}
 				<-ctx.Done()
 				return errors.New("no answer")
-			})
+			}})
 		}
 		began := time.Now()
 		failed := RunAll(t.Context(), []Check{passingOn(1), passingOn(3), passingOn(4)}, handler.Request{})

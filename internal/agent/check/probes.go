@@ -80,7 +80,7 @@ func interfacesUp(globs []string) error {
 
 func command(argv []string, timeout time.Duration) Probe {
 	return func(ctx context.Context, request handler.Request) error {
-		_, err := process.Command{Argv: argv, Stdin: request.Stdin(), Env: request.Env(), Timeout: timeout}.Run(ctx)
+		_, err := process.Command{Argv: argv, Stdin: request.Stdin(), Env: request.Env(), Timeout: timeout, Mask: request.Mask}.Run(ctx)
 		return err
 	}
 }

@@ -3,6 +3,7 @@ package component
 import (
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"nodeconfig.dev/nodeconfig/internal/agent/handler"
@@ -20,8 +21,12 @@ func (r *Runner) change(ctx context.Context, want state.Attempt, retry bool) {
 	}
 
 	reapply := want.Hash == before.LastGood.Hash
+	if !r.fetchSecrets(ctx, &want) {
+		return
+	}
 	var disconnected bool
-	want.PreexistingFailures, disconnected = r.checkBeforeChange(ctx, want)
+	want.PreexistingFailures, disconnected = r.takeTurnAndCheck(ctx, want)
+	defer r.Turn.end()
 	view, _ := r.View()
 	latest := desired(view, r.Name)
 	if ctx.Err() != nil || latest == nil || latest.Hash != want.Hash {
@@ -36,13 +41,13 @@ func (r *Runner) change(ctx context.Context, want state.Attempt, retry bool) {
 	want.AttemptID = latest.AttemptID
 
 	ctx = context.WithoutCancel(ctx)
-	r.state.Pending = &want
+	r.state.Pending, r.state.Kind = &want, r.Kind
 	if err := r.save(); err != nil {
 		r.fail(ctx, want, notSaved(err, true))
 		return
 	}
 	r.Log.Info("Applying", "hash", want.Hash, "present", want.Present(), "attemptID", want.AttemptID)
-	if failure := r.apply(ctx, want.Snapshot, reapply || !r.intact()); failure != nil {
+	if failure := r.apply(ctx, want.Snapshot, reapply || !r.intact(), handler.CauseChange); failure != nil {
 		r.fail(ctx, want, failure)
 		return
 	}
@@ -68,6 +73,7 @@ func (r *Runner) change(ctx context.Context, want state.Attempt, retry bool) {
 		return
 	}
 	r.discover(ctx)
+	r.restartDrift(ctx)
 }
 
 // intact reports whether the node is as the handler left it after its last success:
@@ -146,10 +152,14 @@ func (r *Runner) shouldUndo(ctx context.Context, tried state.Snapshot, failure *
 // If that fails, it is retried with backoff.
 func (r *Runner) restore(ctx context.Context) {
 	lastGood := r.state.LastGood
-	if failure := r.apply(ctx, lastGood, true); failure != nil {
+	cause := handler.CauseBoot
+	if r.state.PartiallyApplied != nil {
+		cause = handler.CauseRollback
+	}
+	if failure := r.apply(ctx, lastGood, true, cause); failure != nil {
 		r.Log.Error("Cannot restore the last good config", "hash", lastGood.Hash, "reason", failure.Reason, "cause", failure.Summary)
 		if r.state.RestoreError == "" {
-			r.state.RestoreError = sanitize(failure.Error(), maxNote)
+			r.state.RestoreError = r.reportable(failure.Error(), maxNote)
 			r.state.Outcome.BootID = r.BootID
 		}
 		r.retryAt = time.Now().Add(r.backoff.Step())
@@ -159,28 +169,35 @@ func (r *Runner) restore(ctx context.Context) {
 	undone := r.state.PartiallyApplied != nil
 	r.markRestored()
 	r.discover(ctx)
+	r.restartDrift(ctx)
 	if undone {
 		r.trySave()
 	}
 }
 
 // apply makes the handler apply or remove target, and records the details that it returns.
-func (r *Runner) apply(ctx context.Context, target state.Snapshot, repair bool) *handler.Failure {
+func (r *Runner) apply(ctx context.Context, target state.Snapshot, repair bool, cause handler.Cause) *handler.Failure {
+	request := func(snapshot state.Snapshot) handler.Request {
+		request := r.request(snapshot, repair)
+		request.Cause = cause
+		return request
+	}
+	defer r.recordNotes(cause)
 	if !target.Present() {
 		applied := r.state.LastGood
 		if partial := r.state.PartiallyApplied; partial != nil && partial.Present() {
 			applied = *partial
 		}
-		if err := r.Handler.Remove(ctx, r.request(applied, repair)); err != nil {
+		if err := r.Handler.Remove(ctx, request(applied)); err != nil {
 			return asFailure(err)
 		}
 		r.state.Details, r.state.DetailsError = nil, ""
 		return nil
 	}
 
-	output, err := r.Handler.Apply(ctx, r.request(target, repair))
+	output, err := r.Handler.Apply(ctx, request(target))
 	if _, discovers := r.Handler.(handler.Discoverer); !discovers {
-		if details, invalid := parseDetails(output); err == nil || details != nil {
+		if details, invalid := parseDetails(output, r.mask); err == nil || details != nil {
 			r.state.Details, r.state.DetailsError = details, ""
 			if invalid != nil {
 				r.state.DetailsError = invalid.Error()
@@ -191,6 +208,14 @@ func (r *Runner) apply(ctx context.Context, target state.Snapshot, repair bool) 
 		return asFailure(err)
 	}
 	return nil
+}
+
+// recordNotes keeps the handler's reservations until the next change.
+func (r *Runner) recordNotes(cause handler.Cause) {
+	noter, ok := r.Handler.(handler.Noter)
+	if ok && (cause == handler.CauseChange || len(noter.Notes()) > 0) {
+		r.state.Note = r.reportable(strings.Join(noter.Notes(), "; "), maxDetail)
+	}
 }
 
 // recordOutcome records the outcome of want. A repeated failure keeps its first
@@ -214,7 +239,7 @@ func (r *Runner) recordOutcome(want state.Attempt, failure *handler.Failure) {
 	} else {
 		r.Log.Warn("Failed", "hash", want.Hash, "attemptID", outcome.AttemptID, "reason", failure.Reason, "cause", failure.Summary)
 		if failure.Cause != nil {
-			outcome.Detail = sanitize(failure.Cause.Error(), maxDetail)
+			outcome.Detail = r.reportable(failure.Cause.Error(), maxDetail)
 		}
 	}
 	r.state.Outcome = outcome

@@ -29,7 +29,7 @@ func (r *Runner) discover(ctx context.Context) {
 	if ctx.Err() != nil {
 		return
 	}
-	details, invalid := parseDetails(output)
+	details, invalid := parseDetails(output, r.mask)
 	if err == nil {
 		err = invalid
 	}
@@ -41,13 +41,13 @@ func (r *Runner) discover(ctx context.Context) {
 		r.state.DetailsError = ""
 	case r.state.DetailsError == "":
 		r.Log.Warn("Cannot refresh the details; the report says why")
-		r.state.DetailsError = sanitize(err.Error(), maxNote)
+		r.state.DetailsError = r.reportable(err.Error(), maxNote)
 	}
 }
 
 // parseDetails returns output in the form that the state file stores, so that a
 // change in formatting does not count as a change. Empty output gives no details.
-func parseDetails(output []byte) (json.RawMessage, error) {
+func parseDetails(output []byte, mask func(string) string) (json.RawMessage, error) {
 	if len(output) >= process.MaxOutput {
 		return nil, errDetailsTooLarge
 	}
@@ -59,6 +59,7 @@ func parseDetails(output []byte) (json.RawMessage, error) {
 	if utiljson.Unmarshal(output, &object) != nil || object == nil {
 		return nil, errDetailsNotObject
 	}
+	object = masked(object, mask).(map[string]any)
 	var plain bytes.Buffer
 	encoder := json.NewEncoder(&plain)
 	encoder.SetEscapeHTML(false) // as the server measures it

@@ -37,7 +37,7 @@ func (r *Runner) recheck(ctx context.Context, want state.Attempt, checkDue bool)
 	}
 	switch {
 	case failure != nil && r.state.Fallback != nil:
-		r.fail(context.WithoutCancel(ctx), want, failure)
+		r.inTurn(func() { r.fail(context.WithoutCancel(ctx), want, failure) })
 		if !view.Synced {
 			// The soak may have ended while the agent was down. Forget the failure, so that
 			// the config is tried once more, as after any restart.
@@ -63,7 +63,11 @@ func (r *Runner) checkBeforeChange(ctx context.Context, want state.Attempt) (pre
 	if inherit {
 		return lastGood.PreexistingFailures, false
 	}
-	checks := r.checksAfterApply(want.Snapshot)
+	// A check that the new config brings or changes has not failed before, and must pass.
+	current := r.checksAfterApply(lastGood)
+	checks := slices.DeleteFunc(r.checksAfterApply(want.Snapshot), func(c check.Check) bool {
+		return c.Definition != "" && !slices.ContainsFunc(current, func(other check.Check) bool { return other.Definition == c.Definition })
+	})
 	for i, c := range checks {
 		// Waiting is safe now, and a change that goes on without this check is not.
 		if c.APIServer {
@@ -109,7 +113,11 @@ func (r *Runner) runChecks(ctx context.Context, running state.Snapshot, checks [
 // checksAfterApply leaves out the component's own checks after a removal, since
 // they test something that should no longer exist.
 func (r *Runner) checksAfterApply(target state.Snapshot) []check.Check {
-	return slices.DeleteFunc(slices.Clone(r.Checks), func(c check.Check) bool { return !c.APIServer && !target.Present() })
+	checks := slices.DeleteFunc(slices.Clone(r.Checks), func(c check.Check) bool { return !c.APIServer && !target.Present() })
+	if r.ConfigChecks != nil && target.Present() {
+		checks = append(checks, r.ConfigChecks(r.request(target, false))...)
+	}
+	return checks
 }
 
 // checksWhileRunning includes the kube-apiserver check only while a change can still

@@ -82,14 +82,14 @@ func (r *rig) useDefaultCheck(drops bool) {
 	file, err := settings.Parse([]byte(`{apiVersion: agent.nodeconfig.dev/v1alpha1, kind: AgentConfiguration, components: [{name: web, network: {}}]}`))
 	require.NoError(r.t, err)
 	probe := r.options.Checks[1].Probe
-	r.options.Checks[1] = check.New(file.Components[0].Checks[0], func(ctx context.Context) error {
+	r.options.Checks[1] = check.New(file.Components[0].Checks[0], check.Node{Ping: func(ctx context.Context) error {
 		err := probe(ctx, handler.Request{})
 		if err != nil && drops {
 			<-ctx.Done()
 			return errors.New("no answer")
 		}
 		return err
-	})
+	}})
 }
 
 // The node has 30 s, and the kubelet needs up to 10 s of them to send a heartbeat.

@@ -38,6 +38,15 @@ func report(name string, s state.Component) v1alpha1.ComponentStatus {
 		status.Details = &runtime.RawExtension{Raw: s.Details}
 	}
 
+	status.Repairs = s.Repairs
+	if s.Compared {
+		var differences []v1alpha1.Difference
+		for _, difference := range s.Drift {
+			differences = append(differences, v1alpha1.Difference(difference))
+		}
+		status.SetDifferences(differences)
+	}
+
 	var parts []string
 	switch {
 	case outcome.Detail != "":
@@ -55,6 +64,9 @@ func report(name string, s state.Component) v1alpha1.ComponentStatus {
 		}
 	case s.PartiallyApplied == nil && s.LastGood.Present() && s.LastGood.Hash != outcome.Hash:
 		parts = append(parts, "the node runs its last good config")
+	}
+	if s.Note != "" {
+		parts = append(parts, s.Note)
 	}
 	if s.DetailsError != "" {
 		parts = append(parts, "details: "+s.DetailsError)

@@ -83,7 +83,7 @@ func withRig(t *testing.T, test func(t *testing.T, r *rig)) {
 				{Name: "health", Probe: probe("sick", &r.unhealthy)},
 				{Name: "apiServer", APIServer: true, Probe: probe("cut", &r.apiDown)},
 			},
-			Handler: (*rigHandler)(r), Store: (*rigDisk)(r), View: r.readView, Report: r.takeReport,
+			Turn: NewTurn(), Handler: (*rigHandler)(r), Store: (*rigDisk)(r), View: r.readView, Report: r.takeReport,
 			Log: slog.New(slog.NewTextHandler((*rigLog)(r), nil)),
 		}
 		defer func() {

@@ -19,16 +19,27 @@ import (
 // is reported soon.
 const unhealthyInterval = 5 * time.Second
 
-// Options are the parts of a Runner. All are required.
+// Options are the parts of a Runner. All are required, unless they say otherwise.
 type Options struct {
 	Name     string
 	NodeName string
 	BootID   string
 
 	Handler handler.Handler
+	// Kind names the kind of handler.
+	Kind string
 	// Fingerprint changes when the handler would apply the same config differently.
 	Fingerprint string
 	Checks      []check.Check
+	// ConfigChecks, if set, returns the checks that a config brings.
+	ConfigChecks func(handler.Request) []check.Check
+
+	// ReportDrift and RepairDrift need a handler.Differ.
+	ReportDrift, RepairDrift bool
+	// Files, if set, tells of changes to the paths of a handler.Watcher.
+	Files FileWatcher
+	// Turn is shared by all components of the agent.
+	Turn *Turn
 
 	ApplyOnBoot     bool
 	SoakInterval    time.Duration
@@ -37,6 +48,8 @@ type Options struct {
 	Store Store
 	// View returns the latest view, and a channel that is closed when there is a newer one.
 	View func() (cluster.View, <-chan struct{})
+	// Secret fetches the value of a secret.
+	Secret func(ctx context.Context, id string) ([]byte, error)
 	// Report takes a report to deliver. It must not block.
 	Report func(v1alpha1.ComponentStatus)
 	Log    *slog.Logger
@@ -68,6 +81,14 @@ type Runner struct {
 	// checkedAt is when the checks last ended, and jitter stretches the next wait.
 	checkedAt time.Time
 	jitter    float64
+
+	drift driftState
+	// fetched has the secrets of the desired config, which the state may not have yet.
+	fetched state.Snapshot
+	// refusals counts how often in a row the server has refused one of them.
+	refusals int
+	// booting is set while Recover runs.
+	booting bool
 }
 
 type attemptKey struct{ hash, attemptID string }
@@ -110,16 +131,16 @@ func (r *Runner) Recover(ctx context.Context) {
 		return
 	}
 	r.state, r.saved, r.stateErr = found, found, nil
+	r.booting = true
+	defer func() { r.booting = false }()
 
 	if pending := r.state.Pending; pending != nil {
 		// The config may have killed the agent or the node, so unlike other restarts,
 		// this one does not try the config again.
-		r.fail(ctx, *pending, &handler.Failure{
-			Reason:  handler.ReasonInterrupted,
-			Summary: "the agent or the node stopped in the middle of the change",
-		})
+		failure := &handler.Failure{Reason: handler.ReasonInterrupted, Summary: "the agent or the node stopped in the middle of the change"}
+		r.inTurn(func() { r.fail(ctx, *pending, failure) })
 	} else if r.needsRestore() {
-		r.restore(ctx)
+		r.inTurn(func() { r.restore(ctx) })
 	}
 	r.publish()
 }
@@ -134,9 +155,14 @@ func (r *Runner) Run(ctx context.Context) {
 		if r.wantsRetry() && r.retryAt.Before(wake) {
 			wake = r.retryAt
 		}
+		if r.compares() && r.drift.dueAt.Before(wake) {
+			wake = r.drift.dueAt
+		}
 		select {
 		case <-ctx.Done():
 		case <-changed:
+		case <-r.filesTouched():
+			r.drift.touched(time.Now())
 		case <-time.After(time.Until(wake)):
 		}
 	}
@@ -160,8 +186,13 @@ func (r *Runner) step(ctx context.Context, view cluster.View) {
 		r.dropStaleAttempt(want)
 	}
 	retryDue := r.wantsRetry() && !time.Now().Before(r.retryAt)
+	changes := want != nil && r.failed == nil && !r.runs(want.Hash)
+	if !changes && !time.Now().Before(r.drift.dueAt) {
+		// This comes before the checks, which a repair may make pass.
+		r.refreshDrift(ctx)
+	}
 	switch {
-	case want != nil && r.failed == nil && !r.runs(want.Hash):
+	case changes:
 		r.change(ctx, *want, false)
 	case want != nil && r.failed == nil:
 		r.recheck(ctx, *want, checkDue)
@@ -170,7 +201,7 @@ func (r *Runner) step(ctx context.Context, view cluster.View) {
 	case want != nil && r.failed.retry && retryDue:
 		r.change(ctx, *want, true)
 	case retryDue && r.needsRestore():
-		r.restore(context.WithoutCancel(ctx))
+		r.inTurn(func() { r.restore(context.WithoutCancel(ctx)) })
 		r.reachable(ctx)
 		r.checkedAt = time.Time{}
 	case retryDue:
@@ -198,7 +229,7 @@ func desired(view cluster.View, name string) *state.Attempt {
 	case component.State == v1alpha1.ComponentAbsent:
 		return want
 	case component.State == v1alpha1.ComponentPresent && component.Config != nil && len(component.Config.Raw) > 0:
-		want.Config = component.Config.Raw
+		want.Config, want.SecretIDs = component.Config.Raw, component.Secrets
 		return want
 	}
 	return nil
@@ -281,7 +312,10 @@ func (r *Runner) publish() {
 }
 
 func (r *Runner) request(snapshot state.Snapshot, repair bool) handler.Request {
-	request := handler.Request{NodeName: r.NodeName, Component: r.Name, Hash: snapshot.Hash, Config: snapshot.Config, Repair: repair}
+	request := handler.Request{
+		NodeName: r.NodeName, Component: r.Name, Hash: snapshot.Hash, Config: snapshot.Config, Secrets: snapshot.Secrets,
+		Repair: repair, Booting: r.booting, Mask: r.mask,
+	}
 	if !snapshot.Present() {
 		request.Config = []byte("{}")
 	}

@@ -26,6 +26,34 @@ type Discoverer interface {
 	Discover(ctx context.Context, request Request) ([]byte, error)
 }
 
+// Differ is a Handler that can compare the node with a config, and change nothing.
+type Differ interface {
+	Diff(ctx context.Context, request Request) ([]Difference, error)
+}
+
+// Difference is one way in which the node is not as its config says.
+type Difference struct {
+	// Resource is a kind and a name, such as file:/etc/motd.
+	Resource string `json:"resource"`
+	Message  string `json:"message,omitempty"`
+	Diff     string `json:"diff,omitempty"`
+	// ReportOnly is set if Apply would not correct it.
+	ReportOnly bool `json:"-"`
+}
+
+// Watcher is a Differ whose differences follow changes of files.
+type Watcher interface {
+	// Watched returns the paths that the latest Diff has compared. A path that ends
+	// with a separator stands for all entries of that directory.
+	Watched() []string
+}
+
+// Noter is a Handler that may succeed with reservations.
+type Noter interface {
+	// Notes says what the latest Apply or Remove could not keep or put back.
+	Notes() []string
+}
+
 // Request is the input of a handler or a check.
 type Request struct {
 	NodeName  string
@@ -38,7 +66,28 @@ type Request struct {
 	// Repair is set when the node may not be as the handler left it, as after a
 	// reboot or a failure. The handler must then run even the steps that look done.
 	Repair bool
+	Cause  Cause
+	// Booting is set while other units may be waiting for the agent to start.
+	Booting bool
+	// Drifted has the resources to correct, if the cause is CauseDrift.
+	Drifted []string
+	// Mask, if set, hides the values of secrets in text.
+	Mask func(string) string
 }
+
+// Cause is why a handler is called.
+type Cause int
+
+const (
+	// CauseChange is a config that the server asks for.
+	CauseChange Cause = iota
+	// CauseRollback undoes a change that has failed.
+	CauseRollback
+	// CauseBoot brings back the last good config after a reboot.
+	CauseBoot
+	// CauseDrift corrects differences from the config that the node runs.
+	CauseDrift
+)
 
 // Stdin returns the config as a line of text, which is what shell tools expect.
 func (r Request) Stdin() []byte { return slices.Concat(r.Config, []byte("\n")) }
@@ -55,6 +104,10 @@ func (r Request) Env() []string {
 // The reasons that the agent reports.
 const (
 	ReasonInvalidConfig     = "InvalidConfig"
+	ReasonNotAllowed        = "NotAllowed"
+	ReasonAlreadyOwned      = "AlreadyOwned"
+	ReasonPermitRequired    = "PermitRequired"
+	ReasonSecretUnavailable = "SecretUnavailable"
 	ReasonValidationFailed  = "ValidationFailed"
 	ReasonApplyFailed       = "ApplyFailed"
 	ReasonReloadFailed      = "ReloadFailed"

@@ -36,6 +36,11 @@ type Command struct {
 	Timeout time.Duration
 	// PIDFile, if set, identifies the process while it runs, for KillOrphan.
 	PIDFile string
+	// Mask, if set, hides the values of secrets in the output that an error quotes.
+	Mask func(string) string
+	// PrivateLog is set for a command that is given a secret. If the command fails,
+	// its output goes to this file, and the error quotes none of it.
+	PrivateLog string
 }
 
 // Run returns the command's standard output, also when it fails. The error
@@ -45,7 +50,7 @@ func (c Command) Run(ctx context.Context) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
 	defer cancel()
 
-	stdout, stderr := &tail{limit: MaxOutput}, &tail{limit: maxExcerpt}
+	stdout, stderr := &tail{limit: MaxOutput}, &tail{limit: MaxOutput}
 	cmd := exec.CommandContext(ctx, c.Argv[0], c.Argv[1:]...)
 	id := rand.Text()
 	cmd.Env = slices.Concat(inheritedEnv(), c.Env, []string{runVariable + "=" + id})
@@ -72,10 +77,20 @@ func (c Command) Run(ctx context.Context) ([]byte, error) {
 		err = fmt.Errorf("timed out after %s", c.Timeout)
 	}
 	started.kill()
-	if excerpt := cmp.Or(stderr.excerpt(), stdout.excerpt()); excerpt != "" {
-		err = fmt.Errorf("%w: %s", err, excerpt)
+	return stdout.data, c.withOutput(err, stdout, stderr)
+}
+
+func (c Command) withOutput(err error, stdout, stderr *tail) error {
+	if c.PrivateLog != "" {
+		if os.WriteFile(c.PrivateLog, slices.Concat(stdout.data, stderr.data), 0o600) != nil {
+			return fmt.Errorf("%w; it was given a secret, so its output is not reported", err)
+		}
+		return fmt.Errorf("%w; it was given a secret, so its output stays in %s on the node", err, c.PrivateLog)
 	}
-	return stdout.data, err
+	if excerpt := cmp.Or(stderr.excerpt(c.Mask), stdout.excerpt(c.Mask)); excerpt != "" {
+		return fmt.Errorf("%w: %s", err, excerpt)
+	}
+	return err
 }
 
 // inheritedEnv leaves out systemd's socket. It is for the agent's own readiness,
@@ -96,6 +111,11 @@ func (t *tail) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (t *tail) excerpt() string {
-	return strings.TrimSpace(string(t.data[max(len(t.data)-maxExcerpt, 0):]))
+// excerpt masks before it shortens, because half of a secret would not be recognized.
+func (t *tail) excerpt(mask func(string) string) string {
+	text := string(t.data)
+	if mask != nil {
+		text = mask(text)
+	}
+	return strings.TrimSpace(text[max(len(text)-maxExcerpt, 0):])
 }

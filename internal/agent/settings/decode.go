@@ -122,7 +122,7 @@ func selectsKind(key string, path *field.Path) bool {
 	if key == "command" {
 		return !strings.Contains(path.String(), ".checks[")
 	}
-	return slices.Contains([]string{"file", "network", "apiServer", "tcp", "http", "interfaceUp"}, key)
+	return slices.Contains([]string{"host", "file", "network", "apiServer", "tcp", "http", "interfaceUp"}, key)
 }
 
 func isNull(node *yaml.Node) bool { return node.ShortTag() == "!!null" }

@@ -17,6 +17,9 @@ const (
 	defaultRetryInterval   = Duration(time.Second)
 	defaultRetries         = 2
 
+	// systemd itself gives a unit 90 s to start.
+	defaultHostTimeout = Duration(100 * time.Second)
+
 	// Kubernetes calls a node NotReady 40 s after its last heartbeat, which can be 10 s
 	// before a change. With this interval the check fails after 6 s if packets are
 	// refused, and after 15 s if they are dropped. The kubelet needs the rest to reconnect.
@@ -25,23 +28,32 @@ const (
 
 func setDefaults(agent *Agent) {
 	for i := range agent.Components {
-		component := &agent.Components[i]
-		component.SoakInterval = cmp.Or(component.SoakInterval, defaultSoakInterval)
-		component.RefreshInterval = cmp.Or(component.RefreshInterval, defaultRefreshInterval)
-		if file := component.File; file != nil {
-			file.Format = cmp.Or(file.Format, impliedFormat(file))
-			file.Mode = cmp.Or(file.Mode, 0o644)
-			file.Timeout = cmp.Or(file.Timeout, defaultCommandTimeout)
-		}
-		if command := component.Command; command != nil {
-			command.Timeout = cmp.Or(command.Timeout, defaultCommandTimeout)
-		}
-		// A disconnected node cannot receive a fix, so this check is on by default.
-		if !component.SkipAPIServerCheck && !slices.ContainsFunc(component.Checks, isAPIServerCheck) {
-			component.Checks = append(component.Checks, Check{APIServer: &APIServerCheck{}})
-		}
-		setCheckDefaults(component.Checks)
+		agent.Components[i].SetDefaults()
 	}
+}
+
+// SetDefaults fills in every setting that has a default.
+func (c *Component) SetDefaults() {
+	c.SoakInterval = cmp.Or(c.SoakInterval, defaultSoakInterval)
+	c.RefreshInterval = cmp.Or(c.RefreshInterval, defaultRefreshInterval)
+	if host := c.Host; host != nil {
+		host.Root = cmp.Or(host.Root, "/")
+		host.Timeout = cmp.Or(host.Timeout, defaultHostTimeout)
+		c.Drift = cmp.Or(c.Drift, DriftRepair)
+	}
+	c.Drift = cmp.Or(c.Drift, DriftReport)
+	if file := c.File; file != nil {
+		file.Format = cmp.Or(file.Format, impliedFormat(file))
+		file.Timeout = cmp.Or(file.Timeout, defaultCommandTimeout)
+	}
+	if command := c.Command; command != nil {
+		command.Timeout = cmp.Or(command.Timeout, defaultCommandTimeout)
+	}
+	// A disconnected node cannot receive a fix, so this check is on by default.
+	if !c.SkipAPIServerCheck && !slices.ContainsFunc(c.Checks, isAPIServerCheck) {
+		c.Checks = append(c.Checks, Check{APIServer: &APIServerCheck{}})
+	}
+	setCheckDefaults(c.Checks)
 }
 
 func impliedFormat(file *FileHandler) Format {
@@ -62,14 +74,20 @@ func setCheckDefaults(checks []Check) {
 				check.Name = fmt.Sprintf("%s-%d", kinds[0], unnamed[kinds[0]])
 			}
 		}
-		interval := defaultRetryInterval
-		if check.APIServer != nil {
-			interval = defaultAPIServerRetryInterval
-		}
-		check.Timeout = cmp.Or(check.Timeout, defaultCheckTimeout)
-		check.Retries = cmp.Or(check.Retries, new(defaultRetries))
-		check.RetryInterval = cmp.Or(check.RetryInterval, interval)
+		*check = check.WithDefaults()
 	}
+}
+
+// WithDefaults returns the check with its timing filled in.
+func (c Check) WithDefaults() Check {
+	interval := defaultRetryInterval
+	if c.APIServer != nil {
+		interval = defaultAPIServerRetryInterval
+	}
+	c.Timeout = cmp.Or(c.Timeout, defaultCheckTimeout)
+	c.Retries = cmp.Or(c.Retries, new(defaultRetries))
+	c.RetryInterval = cmp.Or(c.RetryInterval, interval)
+	return c
 }
 
 func isAPIServerCheck(check Check) bool { return check.APIServer != nil }

@@ -87,7 +87,7 @@ func TestErrorsNameTheLineAndTheFix(t *testing.T) {
 		header + "- &a {<<: *a}":              "contains itself",
 
 		one("name: b"):                              `line 5: components[0]: duplicate field "name", first given on line 4`,
-		one("File: {}"):                             `line 5: components[0]: unknown field "File"; the fields here are name, file,`,
+		one("File: {}"):                             `line 5: components[0]: unknown field "File"; the fields here are name, host, file,`,
 		one("checks: []"):                           "line 4: components[0]: has 0 handlers",
 		one("network: {mtu: 1}"):                    "takes no fields",
 		one("skipApplyOnBoot: perhaps"):             "write true or false",
@@ -166,7 +166,7 @@ func TestEveryDecodeErrorIsReportedWithItsOwnPath(t *testing.T) {
 	_, err := Parse([]byte(header + `- {name: &n a, soakInterval: *n, command: x, checks: [{tcp: {port: 1}}, {http: [], retries: x}, {interfaceUp: {names: a}}]}`))
 	assert.EqualError(t, err, strings.Join([]string{
 		`line 4: components[0].soakInterval: "a" is not a positive duration; write a number and a unit, such as 30s or 500ms`,
-		`line 4: components[0].command: must be a mapping; the fields here are apply, remove, details, timeout`,
+		`line 4: components[0].command: must be a mapping; the fields here are apply, remove, details, diff, timeout`,
 		`line 4: components[0].checks[0].tcp: unknown field "port"; the fields here are address`,
 		`line 4: components[0].checks[1].http: must be a mapping; the fields here are url`,
 		`line 4: components[0].checks[1].retries: "x" is not a whole number; write digits, without quotes`,

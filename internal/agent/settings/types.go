@@ -24,18 +24,47 @@ type Agent struct {
 }
 
 // Component says how one component is applied and checked. It has exactly one
-// of File, Command and Network.
+// of Host, File, Command and Network.
 type Component struct {
 	Name    string          `yaml:"name"`
+	Host    *HostHandler    `yaml:"host,omitempty"`
 	File    *FileHandler    `yaml:"file,omitempty"`
 	Command *CommandHandler `yaml:"command,omitempty"`
 	Network *NetworkHandler `yaml:"network,omitempty"`
 
+	Drift              Drift    `yaml:"drift"`
 	Checks             []Check  `yaml:"checks,omitempty"`
 	SkipAPIServerCheck bool     `yaml:"skipAPIServerCheck"`
 	SkipApplyOnBoot    bool     `yaml:"skipApplyOnBoot"`
 	SoakInterval       Duration `yaml:"soakInterval"`
 	RefreshInterval    Duration `yaml:"refreshInterval"`
+}
+
+// Drift says what to do when the node no longer is as the agent left it.
+type Drift string
+
+// The ways to treat drift.
+const (
+	DriftRepair Drift = "Repair"
+	DriftReport Drift = "Report"
+	DriftIgnore Drift = "Ignore"
+)
+
+// HostHandler manages the files, sysctls, modules and units that a config names.
+type HostHandler struct {
+	// Root is a prefix for every path.
+	Root    string   `yaml:"root"`
+	Allow   Allow    `yaml:"allow"`
+	Timeout Duration `yaml:"timeout"`
+}
+
+// Allow has globs of all that a config may name.
+type Allow struct {
+	Paths    []string `yaml:"paths,omitempty"`
+	Sysctls  []string `yaml:"sysctls,omitempty"`
+	Modules  []string `yaml:"modules,omitempty"`
+	Units    []string `yaml:"units,omitempty"`
+	Programs []string `yaml:"programs,omitempty"`
 }
 
 // Format is how a config becomes the content of a file.
@@ -53,12 +82,13 @@ type FileHandler struct {
 	Path   string `yaml:"path"`
 	Format Format `yaml:"format"`
 	// Template holds the content of TemplateFile once Load has returned.
-	Template     string   `yaml:"template,omitempty"`
-	TemplateFile string   `yaml:"templateFile,omitempty"`
-	Mode         Mode     `yaml:"mode"`
-	Validate     Argv     `yaml:"validate,omitempty"`
-	Reload       Argv     `yaml:"reload,omitempty"`
-	Timeout      Duration `yaml:"timeout"`
+	Template     string `yaml:"template,omitempty"`
+	TemplateFile string `yaml:"templateFile,omitempty"`
+	// Mode is zero if the file keeps its own.
+	Mode     Mode     `yaml:"mode,omitempty"`
+	Validate Argv     `yaml:"validate,omitempty"`
+	Reload   Argv     `yaml:"reload,omitempty"`
+	Timeout  Duration `yaml:"timeout"`
 }
 
 // CommandHandler passes the config to programs on their standard input.
@@ -66,6 +96,7 @@ type CommandHandler struct {
 	Apply   Argv     `yaml:"apply"`
 	Remove  Argv     `yaml:"remove,omitempty"`
 	Details Argv     `yaml:"details,omitempty"`
+	Diff    Argv     `yaml:"diff,omitempty"`
 	Timeout Duration `yaml:"timeout"`
 }
 
@@ -73,13 +104,14 @@ type CommandHandler struct {
 type NetworkHandler struct{}
 
 // Check is a test of the node's health. It has exactly one of APIServer, TCP,
-// HTTP, InterfaceUp and Command.
+// HTTP, InterfaceUp, UnitActive and Command.
 type Check struct {
 	Name        string            `yaml:"name"`
 	APIServer   *APIServerCheck   `yaml:"apiServer,omitempty"`
 	TCP         *TCPCheck         `yaml:"tcp,omitempty"`
 	HTTP        *HTTPCheck        `yaml:"http,omitempty"`
 	InterfaceUp *InterfaceUpCheck `yaml:"interfaceUp,omitempty"`
+	UnitActive  string            `yaml:"unitActive,omitempty"`
 	Command     Argv              `yaml:"command,omitempty"`
 
 	Timeout       Duration `yaml:"timeout"`

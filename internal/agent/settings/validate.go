@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/bmatcuk/doublestar/v4"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -65,9 +66,18 @@ func validateComponent(component Component, at *field.Path) field.ErrorList {
 	if len(validation.IsDNS1123Label(component.Name)) > 0 {
 		errs = append(errs, invalid(at.Child("name"), component.Name, "%q is not a DNS label; write the spec.component of its ClusterConfigs, such as network-driver"))
 	}
-	handlers := setFields(map[string]bool{"file": component.File != nil, "command": component.Command != nil, "network": component.Network != nil})
+	handlers := component.handlers()
 	if len(handlers) != 1 {
-		errs = append(errs, invalid(at, len(handlers), "has %d handlers; give exactly one of file, command and network"))
+		errs = append(errs, invalid(at, len(handlers), "has %d handlers; give exactly one of host, file, command and network"))
+	}
+	switch {
+	case !slices.Contains([]Drift{DriftRepair, DriftReport, DriftIgnore}, component.Drift):
+		errs = append(errs, invalid(at.Child("drift"), component.Drift, "%q is not a way to treat drift; write Repair, Report or Ignore"))
+	case component.Drift == DriftRepair && component.Command != nil && component.Command.Diff == nil:
+		errs = append(errs, field.Forbidden(at.Child("drift"), "cannot repair what it cannot see; add a diff command"))
+	}
+	if component.Host != nil {
+		errs = append(errs, validateAllow(component.Host.Allow, at.Child("host", "allow"))...)
 	}
 	if component.File != nil {
 		errs = append(errs, validateFile(component.File, at.Child("file"))...)
@@ -88,6 +98,26 @@ func validateComponent(component Component, at *field.Path) field.ErrorList {
 		}
 		errs = append(errs, validateCheck(check, at)...)
 	}
+	return errs
+}
+
+func validateAllow(allow Allow, at *field.Path) field.ErrorList {
+	var errs field.ErrorList
+	check := func(name string, globs []string, absolute bool) {
+		for i, glob := range globs {
+			switch {
+			case glob == "" || !doublestar.ValidatePattern(glob):
+				errs = append(errs, invalid(at.Child(name).Index(i), glob, "%q is not a glob; use * for any text, and ** to cross directories"))
+			case absolute && (!path.IsAbs(glob) || path.Clean(glob) != glob):
+				errs = append(errs, invalid(at.Child(name).Index(i), glob, "%q is not a clean, absolute path; write it like /etc/** or /usr/sbin/chronyd"))
+			}
+		}
+	}
+	check("paths", allow.Paths, true)
+	check("sysctls", allow.Sysctls, false)
+	check("modules", allow.Modules, false)
+	check("units", allow.Units, false)
+	check("programs", allow.Programs, true)
 	return errs
 }
 
@@ -121,6 +151,7 @@ func validateCommand(command *CommandHandler, at *field.Path) field.ErrorList {
 		validateArgv(command.Apply, at.Child("apply")),
 		validateArgv(command.Remove, at.Child("remove")),
 		validateArgv(command.Details, at.Child("details")),
+		validateArgv(command.Diff, at.Child("diff")),
 	)
 }
 
@@ -140,7 +171,7 @@ func validateArgv(argv Argv, at *field.Path) field.ErrorList {
 func validateCheck(check Check, at *field.Path) field.ErrorList {
 	var errs field.ErrorList
 	if kinds := check.kinds(); len(kinds) != 1 {
-		errs = append(errs, invalid(at, len(kinds), "has %d kinds of check; give exactly one of apiServer, tcp, http, interfaceUp and command"))
+		errs = append(errs, invalid(at, len(kinds), "has %d kinds of check; give exactly one of apiServer, tcp, http, interfaceUp, unitActive and command"))
 	}
 	if *check.Retries < 0 {
 		errs = append(errs, field.Invalid(at.Child("retries"), *check.Retries, "is negative; write 0 for a single try"))
@@ -171,12 +202,20 @@ func validateCheck(check Check, at *field.Path) field.ErrorList {
 	return errs
 }
 
+// Handler returns the field that is set in a valid component, such as "file".
+func (c Component) Handler() string { return c.handlers()[0] }
+
+func (c Component) handlers() []string {
+	return setFields(map[string]bool{"host": c.Host != nil, "file": c.File != nil, "command": c.Command != nil, "network": c.Network != nil})
+}
+
 func (c Check) kinds() []string {
 	return setFields(map[string]bool{
 		"apiServer":   c.APIServer != nil,
 		"tcp":         c.TCP != nil,
 		"http":        c.HTTP != nil,
 		"interfaceUp": c.InterfaceUp != nil,
+		"unitActive":  c.UnitActive != "",
 		"command":     c.Command != nil,
 	})
 }

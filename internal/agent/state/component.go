@@ -14,6 +14,8 @@ type Component struct {
 	// fingerprint of the handler's settings at that time.
 	BootID  string `json:"bootID,omitempty"`
 	Handler string `json:"handler,omitempty"`
+	// Kind is the kind of the handler, such as file. The first release did not store it.
+	Kind string `json:"kind,omitempty"`
 	// Fallback is the last good config from before LastGood. It is kept while a
 	// rollout waits on LastGood, which can still fail.
 	Fallback *Snapshot `json:"fallback,omitempty"`
@@ -32,6 +34,21 @@ type Component struct {
 	Outcome      Outcome         `json:"outcome,omitzero"`
 	Details      json.RawMessage `json:"details,omitempty"`
 	DetailsError string          `json:"detailsError,omitempty"`
+	// Note says what the handler could not keep or put back.
+	Note string `json:"note,omitempty"`
+
+	// Drift is the result of the latest comparison, if Compared is set.
+	Drift    []Difference `json:"drift,omitempty"`
+	Compared bool         `json:"compared,omitempty"`
+	// Repairs counts the differences that the agent has corrected.
+	Repairs int64 `json:"repairs,omitempty"`
+}
+
+// Difference is an entry of a report's drift.
+type Difference struct {
+	Resource string `json:"resource"`
+	Message  string `json:"message,omitempty"`
+	Diff     string `json:"diff,omitempty"`
 }
 
 // Snapshot is one config. Its zero value means that the node has had no config.
@@ -39,6 +56,10 @@ type Snapshot struct {
 	Hash string `json:"hash,omitempty"`
 	// Config is nil for a component that is Absent.
 	Config json.RawMessage `json:"config,omitempty"`
+	// SecretIDs and Secrets have, by name, the ID and the value of each secret. The
+	// values are stored so that a restore needs no API.
+	SecretIDs map[string]string `json:"secretIDs,omitempty"`
+	Secrets   map[string][]byte `json:"secrets,omitempty"`
 	// PreexistingFailures names the checks that failed before this config was applied, and
 	// have not passed since.
 	PreexistingFailures []string `json:"excused,omitempty"`

@@ -23,6 +23,14 @@ type envelope struct {
 	Data   json.RawMessage `json:"data"`
 }
 
+// Files in a Dir that are about the commands of its handler.
+const (
+	// PIDFile identifies the command that is running.
+	PIDFile = "command.pid"
+	// PrivateLog has the output of the last failed command that was given a secret.
+	PrivateLog = "command.log"
+)
+
 // Dir is the state directory of one component.
 type Dir struct {
 	path string
@@ -32,7 +40,10 @@ type Dir struct {
 // Open creates the component's directory under root, and locks it against other
 // agents until Close or the end of the process.
 func Open(root, component string) (*Dir, error) {
-	path := filepath.Join(root, component)
+	path, err := filepath.Abs(filepath.Join(root, component))
+	if err != nil {
+		return nil, err
+	}
 	if err := os.MkdirAll(path, 0o700); err != nil {
 		return nil, fmt.Errorf("%w; give --state-dir a directory that the agent may write to", err)
 	}
@@ -49,6 +60,15 @@ func Open(root, component string) (*Dir, error) {
 
 // Close releases the lock.
 func (d *Dir) Close() error { return d.lock.Close() }
+
+// Component returns the name of the component.
+func (d *Dir) Component() string { return filepath.Base(d.path) }
+
+// Has reports whether a file exists.
+func (d *Dir) Has(name string) bool {
+	_, err := os.Stat(d.Path(name))
+	return err == nil
+}
 
 // Path returns the path of a file in the directory.
 func (d *Dir) Path(name string) string { return filepath.Join(d.path, name) }

@@ -11,7 +11,7 @@ const registeredFile = "registered"
 
 // MarkRegistered records that the agent is about to register the component.
 func (d *Dir) MarkRegistered() error {
-	if _, err := os.Stat(d.Path(registeredFile)); err == nil {
+	if d.Has(registeredFile) {
 		return nil
 	}
 	return d.Write(registeredFile, struct{}{})

@@ -1,3 +1,3 @@
 // Package command provides the handler that passes a config to programs on their
-// standard input. It may import handler, process and settings.
+// standard input. It may import handler, process, settings, state and textformat.
 package command

@@ -1,44 +1,38 @@
 package file
 
 import (
-	"bytes"
 	"context"
-	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
 	"time"
 
-	"nodeconfig.dev/nodeconfig/internal/agent/atomicfile"
+	"nodeconfig.dev/nodeconfig/internal/agent/engine"
 	"nodeconfig.dev/nodeconfig/internal/agent/handler"
 	"nodeconfig.dev/nodeconfig/internal/agent/process"
+	"nodeconfig.dev/nodeconfig/internal/agent/resource/fsentry"
 	"nodeconfig.dev/nodeconfig/internal/agent/settings"
 	"nodeconfig.dev/nodeconfig/internal/agent/state"
 )
 
-const originalsFile = "file.json"
-
-// originals maps each path that the handler has written to its previous content,
-// or to nil if there was no file. It has several paths only while the handler
-// moves to a new path.
-type originals map[string]*content
-
-type content struct {
-	Data []byte      `json:"data"`
-	Mode fs.FileMode `json:"mode"`
-}
-
 type fileHandler struct {
-	spec    settings.FileHandler
-	render  Renderer
-	dir     *state.Dir
-	pidFile string
+	spec   settings.FileHandler
+	render Renderer
+	dir    *state.Dir
+	engine *engine.Engine
+	// watched has the path, and every link on the way to the file.
+	watched []string
 }
 
-// New returns the handler. It keeps a copy of the file that it replaces in dir.
-func New(spec settings.FileHandler, dir *state.Dir, pidFile string) (handler.Handler, error) {
+var (
+	_ handler.Differ  = &fileHandler{}
+	_ handler.Watcher = &fileHandler{}
+	_ handler.Noter   = &fileHandler{}
+)
+
+// New returns the handler. It keeps the file that it replaces in dir.
+func New(spec settings.FileHandler, dir *state.Dir, owners *engine.Owners) (handler.Handler, error) {
 	render, err := NewRenderer(spec)
 	if err != nil {
 		return nil, err
@@ -47,161 +41,130 @@ func New(spec settings.FileHandler, dir *state.Dir, pidFile string) (handler.Han
 	if err != nil {
 		return nil, err
 	}
-	return &fileHandler{spec: spec, render: render, dir: dir, pidFile: pidFile}, nil
+	h := &fileHandler{spec: spec, render: render, dir: dir, engine: engine.New(dir, owners)}
+	_ = h.open() // It claims the file. The first change reports an error.
+	return h, nil
 }
 
-func (h *fileHandler) Reversible() bool { return true }
+func (h *fileHandler) Reversible() bool  { return true }
+func (h *fileHandler) Notes() []string   { return h.engine.Notes() }
+func (h *fileHandler) Watched() []string { return h.watched }
+
+var reload = []engine.Action{{Verb: engine.Reload}}
 
 func (h *fileHandler) Apply(ctx context.Context, request handler.Request) ([]byte, error) {
-	data, err := h.render(request)
-	if err != nil {
-		return nil, untouchedFailure(handler.ReasonInvalidConfig, "cannot render "+h.spec.Path, err)
+	if err := h.open(); err != nil {
+		return nil, err
 	}
-	saved, err := h.readOriginals()
+	plan := h.emptyPlan(request)
+	var err error
+	plan.Resources, err = h.resources(request)
 	if err != nil {
 		return nil, err
 	}
-	found, err := read(h.spec.Path)
-	if err != nil {
-		return nil, untouchedFailure(handler.ReasonApplyFailed, "cannot read "+h.spec.Path, err)
+	if request.Repair {
+		plan.Always = reload
 	}
-
-	var staged *atomicfile.Staged
-	if found == nil || !bytes.Equal(found.Data, data) || found.Mode != fs.FileMode(h.spec.Mode) {
-		staged, err = h.stage(data)
-		if err != nil {
-			return nil, untouchedFailure(handler.ReasonApplyFailed, "cannot write "+h.spec.Path, err)
-		}
-		defer staged.Discard()
-		if err := h.run(ctx, h.spec.Validate, staged.Path, request); err != nil {
-			return nil, untouchedFailure(handler.ReasonValidationFailed, "the validate command refused the new "+filepath.Base(h.spec.Path), err)
-		}
-	}
-	if _, ok := saved[h.spec.Path]; !ok {
-		saved[h.spec.Path] = saved.of(h.spec.Path, found)
-		if err := h.dir.Write(originalsFile, saved); err != nil {
-			return nil, untouchedFailure(handler.ReasonStateNotSaved, "cannot save a copy of "+h.spec.Path, err)
-		}
-	}
-	if staged == nil && len(saved) == 1 && !request.Repair {
-		return nil, nil
-	}
-
-	if staged != nil {
-		err = staged.Commit()
-	}
-	if err == nil && len(saved) > 1 {
-		err = h.restoreOldPaths(saved)
-	}
-	if err != nil {
-		return nil, &handler.Failure{Reason: handler.ReasonApplyFailed, Summary: "cannot write " + h.spec.Path, Cause: err}
-	}
-	return nil, h.reload(ctx, request)
+	return nil, h.engine.Apply(ctx, request, plan)
 }
 
 func (h *fileHandler) Remove(ctx context.Context, request handler.Request) error {
-	saved, err := h.readOriginals()
-	if err != nil || len(saved) == 0 {
+	if err := h.open(); err != nil || h.engine.Empty() {
 		return err
 	}
-	for path, original := range saved {
-		if err := restoreOriginal(path, original); err != nil {
-			return &handler.Failure{Reason: handler.ReasonRemoveFailed, Summary: "cannot remove " + path, Cause: err}
-		}
-	}
-	// The originals are deleted last, so that a repeated removal still reloads.
-	if err := h.reload(ctx, request); err != nil {
-		return err
-	}
-	if err := h.dir.Remove(originalsFile); err != nil {
-		return &handler.Failure{Reason: handler.ReasonStateNotSaved, Summary: "cannot save the removal of " + h.spec.Path, Cause: err}
-	}
-	return nil
+	plan := h.emptyPlan(request)
+	plan.Always = reload
+	return h.engine.Apply(ctx, request, plan)
 }
 
-func (h *fileHandler) readOriginals() (originals, error) {
-	var saved originals
-	if err := h.dir.Read(originalsFile, &saved); err != nil {
-		return nil, untouchedFailure(handler.ReasonStateDamaged, err.Error(), nil)
-	}
-	if saved == nil {
-		saved = originals{}
-	}
-	return saved, nil
-}
-
-func (h *fileHandler) stage(data []byte) (*atomicfile.Staged, error) {
-	if err := os.MkdirAll(filepath.Dir(h.spec.Path), 0o755); err != nil {
+func (h *fileHandler) Diff(ctx context.Context, request handler.Request) ([]handler.Difference, error) {
+	resources, err := h.resources(request)
+	if err != nil {
 		return nil, err
 	}
-	return atomicfile.Stage(followLinks(h.spec.Path), data, fs.FileMode(h.spec.Mode))
+	return h.engine.Diff(ctx, resources), nil
 }
 
-// restoreOldPaths restores the originals at the paths that the agent's file named before.
-func (h *fileHandler) restoreOldPaths(saved originals) error {
-	for path, original := range saved {
-		// The old and the new path may refer to the same file, which must then stay.
-		if sameFile(path, h.spec.Path) {
-			continue
-		}
-		if err := restoreOriginal(path, original); err != nil {
-			return err
+func (h *fileHandler) kind(request handler.Request) fsentry.Kind {
+	return fsentry.Kind{State: h.dir, Root: rootOf(h.spec.Path), Rollback: request.Cause == handler.CauseRollback}
+}
+
+func (h *fileHandler) emptyPlan(request handler.Request) engine.Plan {
+	return engine.Plan{Restorers: []engine.Restorer{engine.Restores(h.kind(request))}, Actor: reloader{h, request}}
+}
+
+// resources returns the file that the path leads to, and the directories that it needs.
+func (h *fileHandler) resources(request handler.Request) ([]engine.Resource, error) {
+	content, err := h.render(request)
+	if err != nil {
+		return nil, untouchedFailure(handler.ReasonInvalidConfig, "cannot render "+h.spec.Path, err)
+	}
+	path, via, err := resolve(h.spec.Path)
+	if err != nil {
+		return nil, untouchedFailure(handler.ReasonApplyFailed, "cannot read "+h.spec.Path, err)
+	}
+	h.watched = append(via, path)
+
+	want := fsentry.Want{Type: fsentry.File, Content: content, Secret: UsesSecret(h.spec, request)}
+	if h.spec.Mode != 0 {
+		want.Mode = new(fs.FileMode(h.spec.Mode))
+	}
+	if h.spec.Validate != nil {
+		want.Validate = func(ctx context.Context, staged string) error {
+			if err := h.run(ctx, h.spec.Validate, staged, request); err != nil {
+				return untouchedFailure(handler.ReasonValidationFailed, "the validate command refused the new "+filepath.Base(h.spec.Path), err)
+			}
+			return nil
 		}
 	}
-	return h.dir.Write(originalsFile, originals{h.spec.Path: saved[h.spec.Path]})
+	kind := h.kind(request)
+	file := engine.Want(kind, path, want, engine.PhaseFiles)
+	file.ID, file.OnChange = "file:"+h.spec.Path, reload
+	return append(kind.Parents(h.engine, map[string]engine.Phase{path: engine.PhaseFiles}), file), nil
 }
 
-func (h *fileHandler) reload(ctx context.Context, request handler.Request) error {
-	if err := h.run(ctx, h.spec.Reload, h.spec.Path, request); err != nil {
+func rootOf(path string) string { return filepath.VolumeName(path) + string(filepath.Separator) }
+
+// resolve makes a write go through a symbolic link instead of replacing it.
+func resolve(path string) (resolved string, via []string, err error) {
+	return fsentry.Resolve(rootOf(path), strings.TrimPrefix(path, filepath.VolumeName(path)), true, os.Readlink)
+}
+
+// reloader carries out the handler's only action.
+type reloader struct {
+	*fileHandler
+	request handler.Request
+}
+
+func (reloader) Plan(_ context.Context, action engine.Action) (engine.Action, error) {
+	return action, nil
+}
+
+func (r reloader) Run(ctx context.Context, _ engine.Action) error {
+	if r.spec.Reload == nil {
+		return nil
+	}
+	if err := r.run(ctx, r.spec.Reload, r.spec.Path, r.request); err != nil {
 		return &handler.Failure{Reason: handler.ReasonReloadFailed, Summary: "the reload command failed", Cause: err}
 	}
 	return nil
 }
 
 func (h *fileHandler) run(ctx context.Context, argv []string, path string, request handler.Request) error {
-	if argv == nil {
-		return nil
-	}
 	command := process.Command{
 		Env:     append(request.Env(), "NODECONFIG_FILE="+path),
 		Timeout: time.Duration(h.spec.Timeout),
-		PIDFile: h.pidFile,
+		PIDFile: h.dir.Path(state.PIDFile),
+		Mask:    request.Mask,
+	}
+	if UsesSecret(h.spec, request) {
+		command.PrivateLog = h.dir.Path(state.PrivateLog)
 	}
 	for _, arg := range argv {
 		command.Argv = append(command.Argv, strings.ReplaceAll(arg, "{file}", path))
 	}
 	_, err := command.Run(ctx)
 	return err
-}
-
-// read returns nil if there is no file at path.
-func read(path string) (*content, error) {
-	info, err := os.Stat(path)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return nil, nil
-	case err != nil:
-		return nil, err
-	case !info.Mode().IsRegular():
-		return nil, fmt.Errorf("it is not a regular file but has mode %s; choose another path", info.Mode())
-	}
-	data, err := os.ReadFile(path)
-	return &content{Data: data, Mode: info.Mode().Perm()}, err
-}
-
-func restoreOriginal(path string, original *content) error {
-	if original == nil {
-		return atomicfile.Remove(path)
-	}
-	return atomicfile.Write(followLinks(path), original.Data, original.Mode)
-}
-
-// followLinks makes a write go through a symbolic link instead of replacing it.
-func followLinks(path string) string {
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		return target
-	}
-	return path
 }
 
 // untouchedFailure returns a failure that has left the node unchanged.

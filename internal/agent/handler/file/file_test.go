@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"nodeconfig.dev/nodeconfig/internal/agent/engine"
 	"nodeconfig.dev/nodeconfig/internal/agent/handler"
 	"nodeconfig.dev/nodeconfig/internal/agent/settings"
 	"nodeconfig.dev/nodeconfig/internal/agent/state"
@@ -37,7 +38,7 @@ func (n *node) usePath(path string) {
 		Validate: []string{"grep", "-vq", "invalid", "{file}"},
 		Reload:   []string{"sh", "-c", `{ cat "$NODECONFIG_FILE" || printf 'none;'; } >> reloads; ! grep -qs crash "$NODECONFIG_FILE"`},
 		Timeout:  settings.Duration(time.Minute),
-	}, n.dir, "")
+	}, n.dir, &engine.Owners{})
 	require.NoError(n.t, err)
 }
 
@@ -50,12 +51,13 @@ func (n *node) remove() { require.NoError(n.t, n.Remove(n.t.Context(), handler.R
 
 func (n *node) requireFile(path, want string, mode os.FileMode) {
 	n.t.Helper()
-	found, err := read(path)
+	found, err := os.ReadFile(path)
 	require.NoError(n.t, err)
-	require.NotNil(n.t, found, path)
-	require.Equal(n.t, want, string(found.Data))
+	require.Equal(n.t, want, string(found))
 	if mode != 0 {
-		require.Equal(n.t, mode, found.Mode)
+		info, err := os.Stat(path)
+		require.NoError(n.t, err)
+		require.Equal(n.t, mode, info.Mode())
 	}
 }
 
@@ -141,12 +143,12 @@ func TestPathsThroughTheHostsMountBecomeTheHostsOwn(t *testing.T) {
 	for path, want := range map[string]string{"/host/etc/a": "/etc/a", "/etc/a": "/etc/a", "/hostile/a": "/hostile/a"} {
 		n := newNode(t)
 		original := &content{Data: []byte("original"), Mode: 0o600}
-		require.NoError(t, n.dir.Write(originalsFile, originals{"/host/etc/a": original, "/srv/b": nil}))
+		require.NoError(t, n.dir.Write(LegacyFile, originals{"/host/etc/a": original, "/srv/b": nil}))
 		spec, err := MoveToHost(settings.FileHandler{Path: path}, n.dir, "/host")
 		require.NoError(t, err)
 		assert.Equal(t, want, spec.Path)
 		var saved originals
-		require.NoError(t, n.dir.Read(originalsFile, &saved))
+		require.NoError(t, n.dir.Read(LegacyFile, &saved))
 		assert.Equal(t, originals{"/etc/a": original, "/srv/b": nil}, saved)
 	}
 }
@@ -154,7 +156,7 @@ func TestPathsThroughTheHostsMountBecomeTheHostsOwn(t *testing.T) {
 func TestDamagedRecordStopsEveryChange(t *testing.T) {
 	n := newNode(t)
 	require.NoError(t, n.apply(`{"v":1}`))
-	require.NoError(t, os.WriteFile(n.dir.Path(originalsFile), []byte("{"), 0o600))
+	require.NoError(t, os.WriteFile(n.dir.Path(engine.StoreFile), []byte("{"), 0o600))
 	requireFailure(t, n.apply(`{"v":2}`), handler.ReasonStateDamaged, true)
 	requireFailure(t, n.Remove(t.Context(), handler.Request{}), handler.ReasonStateDamaged, true)
 	n.requireFile("etc/web.conf", "1;", 0o640)
@@ -170,7 +172,7 @@ func TestRecordOfTheFirstReleaseOpens(t *testing.T) {
 	dir, err := state.Open("testdata/state-v1", "web")
 	require.NoError(t, err)
 	defer func() { assert.NoError(t, dir.Close()) }()
-	saved, err := (&fileHandler{dir: dir}).readOriginals()
-	require.NoError(t, err)
+	var saved originals
+	require.NoError(t, dir.Read(LegacyFile, &saved))
 	assert.Equal(t, originals{"/etc/new.conf": nil, "/etc/old.conf": {Data: []byte("original\n"), Mode: 0o640}}, saved)
 }

@@ -1,0 +1,99 @@
+package fsentry
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+)
+
+// create makes a complete file at path, which is in a private directory. The file
+// inherits from the directory like, as for a default ACL or an SELinux label.
+func create(path, like string, content io.Reader, attributes entry) error {
+	file, name, err := createUnnamed(like, path+".part")
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(file, content)
+	if err == nil {
+		_ = os.Remove(path)
+		err = name(path)
+	}
+	if err == nil {
+		err = setAttributes(path, attributes)
+	}
+	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+		_, _ = os.Remove(path), os.Remove(path+".part")
+		return err
+	}
+	return nil
+}
+
+// createNamed is createUnnamed for a file system that has no unnamed files.
+func createNamed(temporary string) (file *os.File, name func(string) error, err error) {
+	_ = os.Remove(temporary)
+	file, err = os.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	return file, func(path string) error { return os.Rename(temporary, path) }, err
+}
+
+func copyFile(from, to, like string, attributes entry) error {
+	source, err := openNoFollow(from)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = source.Close() }()
+	return create(to, like, source, attributes)
+}
+
+func relink(from, to string) error {
+	_ = os.Remove(to)
+	return os.Link(from, to)
+}
+
+// accessACL is the attribute that a new file inherits from its directory's default ACL.
+const accessACL = "system.posix_acl_access"
+
+// setAttributes sets only what differs, because some file systems refuse any such call.
+func setAttributes(path string, want entry) error {
+	info, err := os.Lstat(path)
+	if err != nil {
+		return err
+	}
+	isLink := info.Mode()&fs.ModeSymlink != 0
+	chmod := func() error {
+		if info, err := os.Lstat(path); err != nil || isLink || info.Mode()&modeBits == want.Mode {
+			return err
+		}
+		return os.Chmod(path, want.Mode)
+	}
+	// The mode comes first, because without CAP_FOWNER only the owner may set it.
+	if err := chmod(); err != nil {
+		return err
+	}
+	if uid, gid := ownersOf(info); uid != want.UID || gid != want.GID {
+		if err := os.Lchown(path, want.UID, want.GID); err != nil {
+			return fmt.Errorf("cannot keep the owner %d:%d: %w; run the agent as root with CAP_CHOWN", want.UID, want.GID, errors.Unwrap(err))
+		}
+	}
+	have, err := readXattrs(path)
+	if err != nil {
+		return err
+	}
+	for name, value := range want.Xattrs {
+		if bytes.Equal(have[name], value) && have[name] != nil {
+			continue
+		}
+		if err := setXattr(path, name, value); err != nil {
+			return fmt.Errorf("cannot keep the extended attribute %s: %w", name, err)
+		}
+	}
+	if have[accessACL] != nil && want.Xattrs[accessACL] == nil && !want.inherits {
+		if err := removeXattr(path, accessACL); err != nil {
+			return fmt.Errorf("cannot drop the inherited ACL: %w", err)
+		}
+	}
+	// A new owner clears the setuid and setgid bits, and an ACL replaces others.
+	return chmod()
+}

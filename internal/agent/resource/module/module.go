@@ -1,0 +1,171 @@
+// Package module is the kind of resource for loaded kernel modules. What holds them
+// across a reboot are files, which are resources of their own. Of this module it may
+// import engine.
+package module
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"nodeconfig.dev/nodeconfig/internal/agent/engine"
+)
+
+// Kind manages the modules of the kernel whose /sys is below Root.
+type Kind struct {
+	Root string
+	// Modprobe runs modprobe with these arguments.
+	Modprobe func(ctx context.Context, args ...string) error
+}
+
+// State is a module as a config wants it, or as it was.
+type State struct {
+	Loaded bool `json:"loaded"`
+	// Options has only the parameters that a config has named.
+	Options map[string]string `json:"options,omitempty"`
+}
+
+var _ engine.Kind[State, State] = Kind{}
+
+// Name returns the stored name of the kind.
+func (Kind) Name() string { return "module" }
+
+// Diff compares the options that the kernel shows. To change one, the module is loaded again.
+func (k Kind) Diff(_ context.Context, name string, want State, recorded *State) (engine.Step, State, error) {
+	original := State{Loaded: k.loaded(name)}
+	if recorded != nil {
+		original = State{Loaded: recorded.Loaded, Options: maps.Clone(recorded.Options)}
+	}
+	for option, value := range k.options(name, want.Options) {
+		if _, known := original.Options[option]; !known {
+			if original.Options == nil {
+				original.Options = map[string]string{}
+			}
+			original.Options[option] = value
+		}
+	}
+	if want.Loaded {
+		// An option that is no longer stated returns to its original.
+		options := map[string]string{}
+		maps.Copy(options, original.Options)
+		maps.Copy(options, want.Options)
+		want.Options = options
+	}
+	step := k.step(name, want)
+	if step.Apply != nil && k.builtIn(name) {
+		return engine.Step{}, original, fmt.Errorf("%s, but it is built into the kernel; use a kernel argument", step.Message)
+	}
+	return step, original, nil
+}
+
+// Undo never fails a change, because a module cannot be unloaded once it is in use.
+func (k Kind) Undo(_ context.Context, name string, original State) (engine.Step, error) {
+	step := k.step(name, original)
+	if apply := step.Apply; apply != nil {
+		step.Apply = func(ctx context.Context) error {
+			if err := apply(ctx); err != nil {
+				return engine.Notef("stays as it is until a reboot: %v", err)
+			}
+			return nil
+		}
+	}
+	return step, nil
+}
+
+func (k Kind) step(name string, want State) engine.Step {
+	load := func(ctx context.Context) error {
+		// The node may still have the file that blocks it.
+		args := []string{"--ignore-install", "--", name}
+		for _, option := range slices.Sorted(maps.Keys(want.Options)) {
+			args = append(args, option+"="+want.Options[option])
+		}
+		if err := k.Modprobe(ctx, args...); err != nil {
+			return err
+		}
+		if !k.loaded(name) {
+			return errors.New("modprobe has loaded no module of this name; write the name that lsmod shows, not an alias")
+		}
+		if message := k.differingOptions(name, want); message != "" {
+			return fmt.Errorf("after loading, %s; write it as /sys/module/%s/parameters shows it", message, name)
+		}
+		return nil
+	}
+	unload := func(ctx context.Context) error { return k.Modprobe(ctx, "--remove", "--", name) }
+
+	switch loaded := k.loaded(name); {
+	case loaded && !want.Loaded:
+		return engine.Step{Message: "is loaded", Removes: true, Apply: unload}
+	case !loaded && want.Loaded:
+		return engine.Step{Message: "is not loaded", Apply: load}
+	case !loaded:
+		return engine.Step{Removes: true}
+	}
+	step := engine.Step{Message: k.differingOptions(name, want)}
+	if step.Message != "" {
+		step.Apply = func(ctx context.Context) error {
+			if err := unload(ctx); err != nil {
+				return fmt.Errorf("it must be unloaded to get new options: %w", err)
+			}
+			return load(ctx)
+		}
+	}
+	return step
+}
+
+func (k Kind) differingOptions(name string, want State) string {
+	var parts []string
+	found := k.options(name, want.Options)
+	for _, option := range slices.Sorted(maps.Keys(found)) {
+		if meaning(found[option]) != meaning(want.Options[option]) {
+			parts = append(parts, fmt.Sprintf("%s is %q, not %q", option, found[option], want.Options[option]))
+		}
+	}
+	return strings.Join(parts, "; ")
+}
+
+// options returns the values of those of the named parameters that the kernel shows.
+func (k Kind) options(name string, named map[string]string) map[string]string {
+	found := map[string]string{}
+	for option := range named {
+		if data, err := os.ReadFile(k.sys(name, "parameters", strings.ReplaceAll(option, "-", "_"))); err == nil {
+			found[option] = strings.TrimSpace(string(data))
+		}
+	}
+	return found
+}
+
+// meaning gives each boolean and each number one spelling.
+func meaning(value string) string {
+	switch strings.ToLower(value) {
+	case "y", "yes", "on", "true":
+		return "1"
+	case "n", "no", "off", "false":
+		return "0"
+	}
+	if number, err := strconv.ParseInt(value, 0, 64); err == nil {
+		return strconv.FormatInt(number, 10)
+	}
+	return value
+}
+
+func (k Kind) sys(parts ...string) string {
+	return filepath.Join(append([]string{k.Root, "sys", "module"}, parts...)...)
+}
+
+func (k Kind) loaded(name string) bool {
+	_, err := os.Stat(k.sys(name))
+	return err == nil || k.builtIn(name)
+}
+
+// builtIn reads the kernel's own list, because /sys has only built-in modules with parameters.
+func (k Kind) builtIn(name string) bool {
+	release, _ := os.ReadFile(filepath.Join(k.Root, "proc", "sys", "kernel", "osrelease"))
+	list, _ := os.ReadFile(filepath.Join(k.Root, "lib", "modules", strings.TrimSpace(string(release)), "modules.builtin"))
+	return strings.Contains(strings.ReplaceAll(string(list), "-", "_"), "/"+name+".ko\n")
+}

@@ -28,6 +28,7 @@ type diffOptions struct {
 	deletes []string
 	labels  labelFlag
 	pods    podsFlag
+	hosts   hostsFlag
 	all     bool
 	format  terminal.Format
 
@@ -42,10 +43,11 @@ func (a *app) diffCommand() *cobra.Command {
 		Short: "Show what a commit would do to the fleet",
 		Long: `Show what kubectl apply, delete and label would do to the nodes' configs, once
 the rollouts have finished, and which stages they would pass. Nothing is
-written, and read access is enough.
+written, and read access is enough. A host component is shown as a unified diff
+of its files.
 
-The exit status is 0 for no change, 1 for changes, and 2 for an error or a
-change that would be held.`,
+The exit status is 0 for no change, 1 for changes, and 2 for an error, a
+change that would be held, or a host config that an agent would refuse.`,
 		Example: `  kubectl nodeconfig diff -f configs/
   kubectl nodeconfig diff -f new-name.yaml --delete old-name
   kubectl nodeconfig diff --label worker-1 role=storage zone-
@@ -63,6 +65,7 @@ change that would be held.`,
 	flags.StringVar(&o.fieldManager, "field-manager", "kubectl", "who applies, with --server-side")
 	flags.BoolVar(&o.force, "force-conflicts", false, "take fields from other managers, with --server-side")
 	o.pods.add(command)
+	o.hosts.add(command)
 	addOutputFlag(command, &o.format)
 	must(command.RegisterFlagCompletionFunc("delete", a.completeFlag(configNames)))
 	must(command.RegisterFlagCompletionFunc("label", a.completeFlag(nodeNames)))
@@ -70,7 +73,7 @@ change that would be held.`,
 }
 
 func (o *diffOptions) run(ctx context.Context, args []string) (err error) {
-	commit := &preview.Commit{}
+	commit := &preview.Commit{Hosts: o.hosts.selection()}
 	commit.Labels, err = o.labels.changes(args)
 	if err != nil {
 		return err
@@ -128,7 +131,7 @@ func (o *diffOptions) run(ctx context.Context, args []string) (err error) {
 	}
 	o.print(o.format, result, func(out *terminal.Printer) { result.Print(out, o.all) })
 	switch {
-	case len(result.Held) > 0:
+	case len(result.Held) > 0 || result.Refused():
 		return diffError
 	case result.Changes():
 		return diffChanges

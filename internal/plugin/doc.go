@@ -2,6 +2,6 @@
 // does the I/O. The packages below it read files, load the cluster's objects,
 // predict changes and print.
 //
-// Of this module it may import those packages, the API types, tolerant and the
-// model of nodestate.
+// Of this module it may import those packages, the API types, hostconfig, tolerant
+// and the model of nodestate.
 package plugin

@@ -83,7 +83,7 @@ var rules = map[string]rule{
 	"internal/version":         {},
 
 	// The server.
-	"cmd/nodeconfig-apiserver":       {may: patterns{"apiserver"}, neverLinks: patterns{"internal/agent/...", "internal/plugin/..."}},
+	"cmd/nodeconfig-apiserver":       {may: patterns{"apiserver"}, neverLinks: patterns{"internal/agent/...", "internal/hostconfig", "internal/plugin/..."}},
 	"apiserver":                      {may: api.and("apiserver/internal/...", "internal/fleet/...", "internal/nesting", "internal/reconciler", "internal/version", "registry/nodeconfig")},
 	"apiserver/internal/ownnode":     {may: apiTypes},
 	"apiserver/internal/proxied":     {},
@@ -123,13 +123,15 @@ var rules = map[string]rule{
 	"internal/agent/state":            {may: patterns{"internal/agent/atomicfile"}},
 
 	// The plugin.
-	"cmd/kubectl-nodeconfig":   {may: patterns{"internal/plugin"}, neverLinks: server.and("internal/agent/...")},
-	"internal/plugin":          {may: apiTypes.and("internal/plugin/...", "internal/nodestate/...", "internal/tolerant", "internal/version"), neverLinks: server},
-	"internal/plugin/cluster":  {may: decisions.and("generated/...", "internal/nodestate/model", "internal/tolerant")},
-	"internal/plugin/display":  {may: decisions.and("internal/nodestate/model", "internal/plugin/terminal"), pure: true},
-	"internal/plugin/manifest": {may: apiTypes.and("artifacts", "internal/tolerant"), never: clients},
-	"internal/plugin/preview":  {may: decisions.and("internal/nodestate/model", "internal/plugin/cluster", "internal/plugin/terminal", "internal/window"), pure: true},
-	"internal/plugin/terminal": {never: clients},
+	"cmd/kubectl-nodeconfig":      {may: patterns{"internal/plugin"}, neverLinks: server.and("internal/agent/...")},
+	"internal/plugin":             {may: apiTypes.and("internal/plugin/...", "internal/hostconfig", "internal/nodestate/...", "internal/tolerant", "internal/version"), neverLinks: server},
+	"internal/plugin/cluster":     {may: decisions.and("generated/...", "internal/nodestate/model", "internal/tolerant")},
+	"internal/plugin/display":     {may: decisions.and("internal/nodestate/model", "internal/plugin/terminal"), pure: true},
+	"internal/plugin/hostfiles":   {may: patterns{"internal/hostconfig"}, never: clients},
+	"internal/plugin/hostpreview": {may: apiTypes.and("internal/hostconfig"), pure: true},
+	"internal/plugin/manifest":    {may: apiTypes.and("artifacts", "internal/tolerant"), never: clients},
+	"internal/plugin/preview":     {may: decisions.and("internal/nodestate/model", "internal/plugin/cluster", "internal/plugin/hostpreview", "internal/plugin/terminal", "internal/window"), pure: true},
+	"internal/plugin/terminal":    {never: clients},
 
 	// Development tools. They run the server as a process and never link it.
 	"hack/bench":              {may: api.and("hack/internal/...", "hack/sandbox")},

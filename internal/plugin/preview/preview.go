@@ -15,6 +15,7 @@ import (
 	configv1alpha1 "nodeconfig.dev/nodeconfig/apis/config/v1alpha1"
 	statev1alpha1 "nodeconfig.dev/nodeconfig/apis/state/v1alpha1"
 	"nodeconfig.dev/nodeconfig/internal/nodestate/model"
+	"nodeconfig.dev/nodeconfig/internal/plugin/hostpreview"
 	"nodeconfig.dev/nodeconfig/internal/render"
 	"nodeconfig.dev/nodeconfig/internal/rollout"
 )
@@ -30,6 +31,8 @@ type Commit struct {
 	Delete   []string
 	Policies []*configv1alpha1.ComponentPolicy
 	Labels   []LabelChange
+	// Hosts are the components whose resources are compared too.
+	Hosts hostpreview.Selection
 }
 
 // Components returns the components on which the commit may have an effect, sorted.
@@ -54,7 +57,7 @@ func (c *Commit) Components(live *model.Snapshot) []string {
 
 // Predict returns the effect of the commit, if every node succeeds.
 func Predict(live *model.Snapshot, commit *Commit) (*Result, error) {
-	p := &predictor{live: live, cache: render.NewCache(), committed: slices.Clone(commit.Apply), policies: commit.Policies}
+	p := &predictor{live: live, cache: render.NewCache(), committed: slices.Clone(commit.Apply), policies: commit.Policies, hosts: commit.Hosts}
 	for _, name := range commit.Delete {
 		config, ok := live.Configs[name]
 		switch {
@@ -90,6 +93,7 @@ type predictor struct {
 	cache     *render.Cache
 	committed []model.Config
 	policies  []*configv1alpha1.ComponentPolicy
+	hosts     hostpreview.Selection
 	// nodes and relabelled are the same nodes, before and after the commit.
 	nodes, relabelled []*rollout.Node
 	result            Result
@@ -214,6 +218,7 @@ func (p *predictor) predict(component string) {
 	after := runToEnd(planner, with)
 
 	p.result.add(p.cache, before, after)
+	p.result.addHosts(p.hosts, p.cache, before, after)
 	p.noteConflicts(before, after, named)
 	p.noteStatuses(before, after, named, modified)
 	p.noteGates(after, modified)
@@ -226,6 +231,7 @@ func (p *predictor) predict(component string) {
 		p.result.Paused.Configs = append(p.result.Paused.Configs, sets.List(paused)...)
 		resumed := runToEnd(planner, setPaused(with, paused, false))
 		p.result.Paused.add(p.cache, after, resumed)
+		p.result.Paused.addHosts(p.hosts, p.cache, after, resumed)
 		p.noteGates(resumed, paused)
 	}
 }

@@ -33,14 +33,14 @@ func (r *Result) Print(out *terminal.Printer, all bool) {
 		p.Line(terminal.Plain, fmt.Sprintf("componentpolicy/%s %s", change.Component, change.Action))
 	}
 	p.labels(r.Labels)
-	p.groups(r.Groups)
+	p.effect(&r.Effect)
 	p.stages(r.Stages)
 	p.conflicts(r.Conflicts)
 	p.remarks("Held, so no node gets these:", terminal.Red, r.Held)
 	p.losses(r.Groups)
 	if r.Paused != nil && len(r.Paused.Groups) > 0 {
 		p.Heading("Paused. What follows waits until you resume %s:", strings.Join(r.Paused.Configs, ", "))
-		p.groups(r.Paused.Groups)
+		p.effect(&r.Paused.Effect)
 		p.losses(r.Paused.Groups)
 	}
 	p.remarks("Notes:", terminal.Plain, r.Notes)
@@ -58,6 +58,9 @@ func (r *Result) summary() string {
 	}
 	if len(r.Held) > 0 {
 		text += "; " + terminal.Count(len(r.Held), "config") + " would be held"
+	}
+	if r.Refused() {
+		text += "; agents would refuse a host config"
 	}
 	return text + "."
 }

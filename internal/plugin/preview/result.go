@@ -78,6 +78,8 @@ type Stage struct {
 type Effect struct {
 	// Groups are the changes that agents would see, the largest of each component first.
 	Groups []Group `json:"groups,omitempty"`
+	// Hosts are the same changes for host components, by their resources.
+	Hosts []HostGroup `json:"hosts,omitempty"`
 	// Outcomes has each entry of spec.components that differs, even if only in its sources.
 	Outcomes []Outcome `json:"outcomes,omitempty"`
 }

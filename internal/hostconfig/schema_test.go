@@ -125,3 +125,17 @@ func TestSchemaLetsEachOf5000NodesHaveItsOwnValue(t *testing.T) {
 	require.Empty(t, served.Message)
 	assert.Less(t, served.Cost.Work*5000, render.FleetLimit.Work)
 }
+
+func TestExampleOfTheReferenceIsValid(t *testing.T) {
+	page, err := os.ReadFile("../../docs/host-config.md")
+	require.NoError(t, err)
+	_, example, _ := strings.Cut(string(page), "```yaml\n")
+	example, _, _ = strings.Cut(example, "```")
+	var config configv1alpha1.ClusterConfig
+	require.NoError(t, yaml.UnmarshalStrict([]byte(example), &config))
+	served := server(t)(config.Spec.Config.Raw)
+	require.Empty(t, served.Message)
+	host, err := Render(served.Config.Bytes(), inputs)
+	require.NoError(t, err)
+	assert.Len(t, host.Files, 10)
+}

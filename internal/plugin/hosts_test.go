@@ -198,3 +198,24 @@ func TestWhichComponentsAreHostComponents(t *testing.T) {
 		assert.Contains(t, stderr, test.message, test)
 	}
 }
+
+func TestSecretsArePlaceholders(t *testing.T) {
+	const secrets = "secrets: {db: {name: login, key: password}}, "
+	config := func(secrets, name string) string {
+		return hostConfig("a", "component: host, "+secrets+`config: {files: {/a: {format: INI, data: {password: {$secret: `+name+`}}}}}`)
+	}
+	dir := t.TempDir()
+	_, stderr, status := renderHosts(t, config(secrets, "db"), "--out", dir, "one")
+	require.Zero(t, status, stderr)
+	assert.Equal(t, map[string]string{"a": "-rw------- password=<secret:db>\n"}, tree(t, dir))
+
+	_, stderr, status = renderHosts(t, config(secrets, "bd"))
+	assert.Equal(t, 1, status)
+	assert.Contains(t, stderr, `files[/a].data[password]: "bd" is not a name in spec.secrets; add it there, or use one of: db`)
+
+	var out strings.Builder
+	result := predictHosts(t, hostConfig("a", "component: host, config: {}"), config(secrets, "db"))
+	result.Print(terminal.NewWrapping(&out, 0), false)
+	assert.Contains(t, out.String(), "+password=<secret:db>\nsecret:db added\n")
+	assert.True(t, predictHosts(t, hostConfig("a", "component: host, config: {}"), config("", "db")).Refused())
+}

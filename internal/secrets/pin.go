@@ -17,12 +17,12 @@ import (
 
 // How a pin is stored. It lacks the component label, so that no config can name it.
 const (
-	pinType          corev1.SecretType = "nodeconfig.dev/pin"
-	pinPrefix                          = "nodeconfig-pin-"
-	pinLabel                           = "nodeconfig.dev/pin-of"
-	secretAnnotation                   = "nodeconfig.dev/secret"
-	keyAnnotation                      = "nodeconfig.dev/key"
-	valueKey                           = "value"
+	pinType          = corev1.SecretType("nodeconfig.dev/pin")
+	pinPrefix        = "nodeconfig-pin-"
+	pinLabel         = "nodeconfig.dev/pin-of"
+	secretAnnotation = "nodeconfig.dev/secret"
+	keyAnnotation    = "nodeconfig.dev/key"
+	valueKey         = "value"
 )
 
 var pinName = regexp.MustCompile(`^` + pinPrefix + `([0-9a-f]{32})$`)

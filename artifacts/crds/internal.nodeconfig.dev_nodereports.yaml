@@ -131,6 +131,29 @@ spec:
                       description: name is the component that the agent handles, a
                         DNS label.
                       type: string
+                    needs:
+                      description: |-
+                        needs is set while the agent waits for a permit, and has changed nothing. It
+                        answers no attempt: the other fields are still about the earlier config.
+                      properties:
+                        disruption:
+                          description: disruption is what that takes.
+                          type: string
+                        hash:
+                          description: |-
+                            hash is the config that the agent would apply or repair. With restore, it is the
+                            config that the agent would undo.
+                          maxLength: 128
+                          type: string
+                        restore:
+                          description: |-
+                            restore is set if the config has failed after it was applied, and the agent wants
+                            to go back to the one before. That needs no maintenance window.
+                          type: boolean
+                      required:
+                      - disruption
+                      - hash
+                      type: object
                     observedAttemptID:
                       description: observedAttemptID repeats the attemptID that result
                         is about.
@@ -139,6 +162,12 @@ spec:
                       description: |-
                         observedHash is the hash of the config that result is about. It is required
                         with a result.
+                      type: string
+                    observedPermitID:
+                      description: |-
+                        observedPermitID repeats the ID of the latest permit that the agent has finished
+                        with, whether it used that permit or not.
+                      maxLength: 128
                       type: string
                     reason:
                       description: |-

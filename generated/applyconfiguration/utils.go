@@ -90,12 +90,16 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &applyconfigurationnodeconfigv1alpha1.ComponentStatusApplyConfiguration{}
 	case nodeconfigv1alpha1.SchemeGroupVersion.WithKind("Difference"):
 		return &applyconfigurationnodeconfigv1alpha1.DifferenceApplyConfiguration{}
+	case nodeconfigv1alpha1.SchemeGroupVersion.WithKind("Need"):
+		return &applyconfigurationnodeconfigv1alpha1.NeedApplyConfiguration{}
 	case nodeconfigv1alpha1.SchemeGroupVersion.WithKind("NodeConfig"):
 		return &applyconfigurationnodeconfigv1alpha1.NodeConfigApplyConfiguration{}
 	case nodeconfigv1alpha1.SchemeGroupVersion.WithKind("NodeConfigSpec"):
 		return &applyconfigurationnodeconfigv1alpha1.NodeConfigSpecApplyConfiguration{}
 	case nodeconfigv1alpha1.SchemeGroupVersion.WithKind("NodeConfigStatus"):
 		return &applyconfigurationnodeconfigv1alpha1.NodeConfigStatusApplyConfiguration{}
+	case nodeconfigv1alpha1.SchemeGroupVersion.WithKind("Permit"):
+		return &applyconfigurationnodeconfigv1alpha1.PermitApplyConfiguration{}
 	case nodeconfigv1alpha1.SchemeGroupVersion.WithKind("Source"):
 		return &applyconfigurationnodeconfigv1alpha1.SourceApplyConfiguration{}
 

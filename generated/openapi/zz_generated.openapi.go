@@ -75,10 +75,12 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.Component{}.OpenAPIModelName():           schema_nodeconfig_apis_nodeconfig_v1alpha1_Component(ref),
 		v1alpha1.ComponentStatus{}.OpenAPIModelName():     schema_nodeconfig_apis_nodeconfig_v1alpha1_ComponentStatus(ref),
 		v1alpha1.Difference{}.OpenAPIModelName():          schema_nodeconfig_apis_nodeconfig_v1alpha1_Difference(ref),
+		v1alpha1.Need{}.OpenAPIModelName():                schema_nodeconfig_apis_nodeconfig_v1alpha1_Need(ref),
 		v1alpha1.NodeConfig{}.OpenAPIModelName():          schema_nodeconfig_apis_nodeconfig_v1alpha1_NodeConfig(ref),
 		v1alpha1.NodeConfigList{}.OpenAPIModelName():      schema_nodeconfig_apis_nodeconfig_v1alpha1_NodeConfigList(ref),
 		v1alpha1.NodeConfigSpec{}.OpenAPIModelName():      schema_nodeconfig_apis_nodeconfig_v1alpha1_NodeConfigSpec(ref),
 		v1alpha1.NodeConfigStatus{}.OpenAPIModelName():    schema_nodeconfig_apis_nodeconfig_v1alpha1_NodeConfigStatus(ref),
+		v1alpha1.Permit{}.OpenAPIModelName():              schema_nodeconfig_apis_nodeconfig_v1alpha1_Permit(ref),
 		v1alpha1.Source{}.OpenAPIModelName():              schema_nodeconfig_apis_nodeconfig_v1alpha1_Source(ref),
 	}
 }
@@ -2841,6 +2843,12 @@ func schema_nodeconfig_apis_nodeconfig_v1alpha1_Component(ref common.ReferenceCa
 							Format:      "",
 						},
 					},
+					"permit": {
+						SchemaProps: spec.SchemaProps{
+							Description: "permit is set once the node has been drained for what the agent's report needs. It stays, whatever the state, until a report echoes its ID.",
+							Ref:         ref(v1alpha1.Permit{}.OpenAPIModelName()),
+						},
+					},
 					"reason": {
 						SchemaProps: spec.SchemaProps{
 							Description: "reason says why the component is Blocked.\n\nPossible enum values:\n - `\"Conflict\"` means that configs disagree and no priority decides.\n - `\"Invalid\"` means that an expression failed, or that the result breaks the schema or a limit.\n - `\"Rendering\"` appears only in the answer to a status write, which does not wait for a slow config. A get or a watch has the config.\n - `\"RevisionMissing\"` means that a released ConfigRevision has been deleted.\n - `\"WaitingForSlot\"` means that nothing is wrong: the node's config has changed, and a ComponentPolicy makes the node wait for its turn.",
@@ -2861,7 +2869,7 @@ func schema_nodeconfig_apis_nodeconfig_v1alpha1_Component(ref common.ReferenceCa
 			},
 		},
 		Dependencies: []string{
-			runtime.RawExtension{}.OpenAPIModelName(), v1alpha1.Source{}.OpenAPIModelName()},
+			runtime.RawExtension{}.OpenAPIModelName(), v1alpha1.Permit{}.OpenAPIModelName(), v1alpha1.Source{}.OpenAPIModelName()},
 	}
 }
 
@@ -2961,6 +2969,19 @@ func schema_nodeconfig_apis_nodeconfig_v1alpha1_ComponentStatus(ref common.Refer
 							Format:      "int64",
 						},
 					},
+					"needs": {
+						SchemaProps: spec.SchemaProps{
+							Description: "needs is set while the agent waits for a permit, and has changed nothing. It answers no attempt: the other fields are still about the earlier config.",
+							Ref:         ref(v1alpha1.Need{}.OpenAPIModelName()),
+						},
+					},
+					"observedPermitID": {
+						SchemaProps: spec.SchemaProps{
+							Description: "observedPermitID repeats the ID of the latest permit that the agent has finished with, whether it used that permit or not.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
 					"agentVersion": {
 						SchemaProps: spec.SchemaProps{
 							Description: "agentVersion is the version of the program that wrote this entry: up to 128 printable ASCII characters without spaces. It is only informational.",
@@ -2986,7 +3007,7 @@ func schema_nodeconfig_apis_nodeconfig_v1alpha1_ComponentStatus(ref common.Refer
 			},
 		},
 		Dependencies: []string{
-			v1.Time{}.OpenAPIModelName(), runtime.RawExtension{}.OpenAPIModelName(), v1alpha1.Difference{}.OpenAPIModelName()},
+			v1.Time{}.OpenAPIModelName(), runtime.RawExtension{}.OpenAPIModelName(), v1alpha1.Difference{}.OpenAPIModelName(), v1alpha1.Need{}.OpenAPIModelName()},
 	}
 }
 
@@ -3021,6 +3042,44 @@ func schema_nodeconfig_apis_nodeconfig_v1alpha1_Difference(ref common.ReferenceC
 					},
 				},
 				Required: []string{"resource"},
+			},
+		},
+	}
+}
+
+func schema_nodeconfig_apis_nodeconfig_v1alpha1_Need(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Need is an agent's request for a permit.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"hash": {
+						SchemaProps: spec.SchemaProps{
+							Description: "hash is the config that the agent would apply or repair. With restore, it is the config that the agent would undo.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"disruption": {
+						SchemaProps: spec.SchemaProps{
+							Description: "disruption is what that takes.\n\nPossible enum values:\n - `\"Drain\"` means that the node's Pods must be evicted first.\n - `\"Reboot\"` means that the node is drained, and then reboots.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"Drain", "Reboot"},
+						},
+					},
+					"restore": {
+						SchemaProps: spec.SchemaProps{
+							Description: "restore is set if the config has failed after it was applied, and the agent wants to go back to the one before. That needs no maintenance window.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"hash", "disruption"},
 			},
 		},
 	}
@@ -3220,6 +3279,45 @@ func schema_nodeconfig_apis_nodeconfig_v1alpha1_NodeConfigStatus(ref common.Refe
 		},
 		Dependencies: []string{
 			v1.Condition{}.OpenAPIModelName(), v1alpha1.ComponentStatus{}.OpenAPIModelName()},
+	}
+}
+
+func schema_nodeconfig_apis_nodeconfig_v1alpha1_Permit(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Permit lets an agent disrupt its node: for one apply and one restore, each with at most one reboot.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"id": {
+						SchemaProps: spec.SchemaProps{
+							Description: "id is new for every drain. The agent echoes it in status as observedPermitID.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"hash": {
+						SchemaProps: spec.SchemaProps{
+							Description: "hash repeats that of the need.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"disruption": {
+						SchemaProps: spec.SchemaProps{
+							Description: "disruption repeats that of the need.\n\nPossible enum values:\n - `\"Drain\"` means that the node's Pods must be evicted first.\n - `\"Reboot\"` means that the node is drained, and then reboots.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"Drain", "Reboot"},
+						},
+					},
+				},
+				Required: []string{"id", "hash", "disruption"},
+			},
+		},
 	}
 }
 

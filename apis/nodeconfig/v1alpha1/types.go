@@ -116,6 +116,11 @@ type Component struct {
 	// +optional
 	AttemptID string `json:"attemptID,omitempty"`
 
+	// permit is set once the node has been drained for what the agent's report needs.
+	// It stays, whatever the state, until a report echoes its ID.
+	// +optional
+	Permit *Permit `json:"permit,omitempty"`
+
 	// reason says why the component is Blocked.
 	// +optional
 	Reason BlockedReason `json:"reason,omitempty"`
@@ -250,6 +255,17 @@ type ComponentStatus struct {
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	Repairs int64 `json:"repairs,omitempty"`
+
+	// needs is set while the agent waits for a permit, and has changed nothing. It
+	// answers no attempt: the other fields are still about the earlier config.
+	// +optional
+	Needs *Need `json:"needs,omitempty"`
+
+	// observedPermitID repeats the ID of the latest permit that the agent has finished
+	// with, whether it used that permit or not.
+	// +optional
+	// +kubebuilder:validation:MaxLength=128
+	ObservedPermitID string `json:"observedPermitID,omitempty"`
 
 	// agentVersion is the version of the program that wrote this entry: up to 128
 	// printable ASCII characters without spaces. It is only informational.

@@ -21,6 +21,11 @@ func (in Difference) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Need) OpenAPIModelName() string {
+	return "dev.nodeconfig.v1alpha1.Need"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in NodeConfig) OpenAPIModelName() string {
 	return "dev.nodeconfig.v1alpha1.NodeConfig"
 }
@@ -38,6 +43,11 @@ func (in NodeConfigSpec) OpenAPIModelName() string {
 // OpenAPIModelName returns the OpenAPI model name for this type.
 func (in NodeConfigStatus) OpenAPIModelName() string {
 	return "dev.nodeconfig.v1alpha1.NodeConfigStatus"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Permit) OpenAPIModelName() string {
+	return "dev.nodeconfig.v1alpha1.Permit"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.

@@ -35,6 +35,9 @@ type ComponentApplyConfiguration struct {
 	// attemptID is set while the node holds a slot. The agent echoes it in
 	// status as observedAttemptID; no other report counts for the rollout.
 	AttemptID *string `json:"attemptID,omitempty"`
+	// permit is set once the node has been drained for what the agent's report needs.
+	// It stays, whatever the state, until a report echoes its ID.
+	Permit *PermitApplyConfiguration `json:"permit,omitempty"`
 	// reason says why the component is Blocked.
 	Reason *nodeconfigv1alpha1.BlockedReason `json:"reason,omitempty"`
 	// message names the configs and the path that block the component.
@@ -119,6 +122,14 @@ func (b *ComponentApplyConfiguration) WithSources(values ...*SourceApplyConfigur
 // If called multiple times, the AttemptID field is set to the value of the last call.
 func (b *ComponentApplyConfiguration) WithAttemptID(value string) *ComponentApplyConfiguration {
 	b.AttemptID = &value
+	return b
+}
+
+// WithPermit sets the Permit field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Permit field is set to the value of the last call.
+func (b *ComponentApplyConfiguration) WithPermit(value *PermitApplyConfiguration) *ComponentApplyConfiguration {
+	b.Permit = value
 	return b
 }
 

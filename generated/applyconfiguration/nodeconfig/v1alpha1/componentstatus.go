@@ -43,6 +43,12 @@ type ComponentStatusApplyConfiguration struct {
 	Drift *[]DifferenceApplyConfiguration `json:"drift,omitempty"`
 	// repairs is how many differences the agent has corrected on this node.
 	Repairs *int64 `json:"repairs,omitempty"`
+	// needs is set while the agent waits for a permit, and has changed nothing. It
+	// answers no attempt: the other fields are still about the earlier config.
+	Needs *NeedApplyConfiguration `json:"needs,omitempty"`
+	// observedPermitID repeats the ID of the latest permit that the agent has finished
+	// with, whether it used that permit or not.
+	ObservedPermitID *string `json:"observedPermitID,omitempty"`
 	// agentVersion is the version of the program that wrote this entry: up to 128
 	// printable ASCII characters without spaces. It is only informational.
 	AgentVersion *string `json:"agentVersion,omitempty"`
@@ -157,6 +163,22 @@ func (b *ComponentStatusApplyConfiguration) WithDrift(values ...*DifferenceApply
 // If called multiple times, the Repairs field is set to the value of the last call.
 func (b *ComponentStatusApplyConfiguration) WithRepairs(value int64) *ComponentStatusApplyConfiguration {
 	b.Repairs = &value
+	return b
+}
+
+// WithNeeds sets the Needs field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Needs field is set to the value of the last call.
+func (b *ComponentStatusApplyConfiguration) WithNeeds(value *NeedApplyConfiguration) *ComponentStatusApplyConfiguration {
+	b.Needs = value
+	return b
+}
+
+// WithObservedPermitID sets the ObservedPermitID field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the ObservedPermitID field is set to the value of the last call.
+func (b *ComponentStatusApplyConfiguration) WithObservedPermitID(value string) *ComponentStatusApplyConfiguration {
+	b.ObservedPermitID = &value
 	return b
 }
 

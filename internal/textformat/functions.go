@@ -1,6 +1,7 @@
 package textformat
 
 import (
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -38,7 +39,13 @@ func (e *execution) functions() template.FuncMap {
 		"contains":  e.contains,
 		"hasPrefix": func(prefix, text string) bool { return strings.HasPrefix(text, prefix) },
 		"secret":    e.secret,
+		"base64":    e.base64,
 	}
+}
+
+// base64 takes any bytes, so it also suits a secret that is not text.
+func (e *execution) base64(text string) (string, error) {
+	return e.produce(measure(text), valueCost, func() (string, error) { return base64.StdEncoding.EncodeToString([]byte(text)), nil })
 }
 
 // quoting wraps a function that writes a value as text.

@@ -74,6 +74,7 @@ func TestTemplateFunctions(t *testing.T) {
 		`{{ json .Config.list }} {{ join "," .Config.list }}`:                     `["a",1] a,1`,
 		`{{ yaml .Config.list | indent 2 }}`:                                      "  - a\n  - 1",
 		`{{ line .Config.words }} {{ word .Config.n }}`:                           "a b 0",
+		`{{ print "user:" "pass" | base64 }}`:                                     "dXNlcjpwYXNz",
 		`{{ contains " " .Config.words }} {{ hasPrefix "b" .Config.words }}`:      "true false",
 		`<no value>`: "<no value>",
 	} {

@@ -53,6 +53,12 @@ func Import[O any](e *Engine, resource Resource, original O) error {
 	if _, known := e.store.Records[resource.key()]; known && !e.unsaved {
 		return nil
 	}
+	return SetOriginal(e, resource, original)
+}
+
+// SetOriginal is Import that replaces a record. If the disk cannot take the record,
+// the engine still uses it, and saves it later.
+func SetOriginal[O any](e *Engine, resource Resource, original O) error {
 	stored, err := json.Marshal(original)
 	if err != nil {
 		return err

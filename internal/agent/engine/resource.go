@@ -42,6 +42,9 @@ type Step struct {
 	Prepare  func() error
 	// Apply is nil if nothing differs.
 	Apply func(context.Context) error
+	// Remaining replaces the stored original once the transaction has succeeded. It
+	// is for a resource with parts, which forgets those that Apply has put back.
+	Remaining any
 	// Done runs once a resource has left the store, after its step from Undo.
 	Done func()
 }

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -210,6 +211,9 @@ func (t *transaction) finish() {
 	if t.request.Cause != handler.CauseDrift && t.request.Hash != t.next.Hash {
 		t.next.Hash, t.next.PreviousHash = t.request.Hash, t.next.Hash
 	}
+	for _, next := range t.tasks {
+		t.keepRemaining(next)
+	}
 	leaving := slices.DeleteFunc(t.tasks, func(next *task) bool { return next.wanted != nil })
 	for _, next := range leaving {
 		r := t.next.Records[next.key]
@@ -236,4 +240,16 @@ func (t *transaction) finish() {
 		delete(t.next.Records, key)
 	}
 	_ = t.save(t.next)
+}
+
+func (t *transaction) keepRemaining(next *task) {
+	if next.Remaining == nil {
+		return
+	}
+	// After an error the whole original stays, which covers what remains.
+	if remaining, err := json.Marshal(next.Remaining); err == nil {
+		r := t.next.Records[next.key]
+		r.Original = remaining
+		t.next.Records[next.key] = r
+	}
 }

@@ -14,6 +14,7 @@ import (
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"nodeconfig.dev/nodeconfig/apis/nodeconfig/v1alpha1"
 	"nodeconfig.dev/nodeconfig/internal/agent/handler/file"
 	"nodeconfig.dev/nodeconfig/internal/agent/settings"
 )
@@ -79,6 +80,9 @@ func (o Options) components(extra []Component) ([]Component, error) {
 		}
 		c.Settings.SetDefaults()
 		components = append(components, c)
+	}
+	if len(components) > v1alpha1.MaxReports {
+		return nil, fmt.Errorf("there are %d components, and a node can report on %d; run fewer", len(components), v1alpha1.MaxReports)
 	}
 	return components, nil
 }

@@ -48,9 +48,12 @@ type Actor interface {
 // merged returns each action of the lists once, in the order of verbs.
 func merged(lists ...[]Action) []Action {
 	var all []Action
+	index := map[string]int{}
 	for _, action := range slices.Concat(lists...) {
-		i := slices.IndexFunc(all, action.same)
-		if i < 0 {
+		key := string(action.Verb) + "\x00" + strings.Join(action.Args, "\x00")
+		i, seen := index[key]
+		if !seen {
+			index[key] = len(all)
 			all = append(all, action)
 			continue
 		}

@@ -69,7 +69,7 @@ func SetOriginal[O any](e *Engine, resource Resource, original O) error {
 }
 
 func recordOf(r *Resource, original json.RawMessage) record {
-	result := record{ID: r.ID, Phase: r.Phase, Original: original, OnChange: merged(r.OnChange), Disruption: r.Disruption}
+	result := record{ID: r.ID, Phase: r.Phase, Original: original, OnChange: merged(r.OnChange), Disruption: r.Disruption, Unnamed: r.Unnamed, Private: r.Private}
 	if !r.Implied {
 		result.Claim = r.Claim
 	}
@@ -86,6 +86,12 @@ func (e *Engine) Managed(kind string) []string {
 	}
 	slices.Sort(names)
 	return names
+}
+
+// Remembers reports whether the engine has the original of a resource that has not been put back.
+func (e *Engine) Remembers(kind, name string) bool {
+	r, known := e.store.Records[keyOf(kind, name)]
+	return known && r.Standing != left
 }
 
 // OriginalOf returns the original of a resource, if it would be put back.
@@ -117,7 +123,8 @@ func (e *Engine) Diff(ctx context.Context, resources []Resource) []handler.Diffe
 			continue
 		}
 		var original json.RawMessage
-		if stored := e.store.Records[r.key()]; stored.Standing == managed && !r.Observe {
+		stored := e.store.Records[r.key()]
+		if stored.Standing == managed && !r.Observe {
 			original = stored.Original
 		}
 		step, _, err := r.diff(ctx, original)
@@ -133,7 +140,7 @@ func (e *Engine) Diff(ctx context.Context, resources []Resource) []handler.Diffe
 		case !r.Observe && r.Disruption != "":
 			difference.Message += "; a repair needs a permit for " + r.Disruption
 		}
-		if step.Diff != nil && len(differences) < maxDiffs {
+		if step.Diff != nil && !r.Private && (!stored.Private || stored.Standing == left) && len(differences) < maxDiffs {
 			difference.Diff = step.Diff()
 		}
 		differences = append(differences, difference)

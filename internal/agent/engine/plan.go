@@ -21,6 +21,8 @@ type task struct {
 	// actions and disruption apply if the step has an Apply.
 	actions    []Action
 	disruption string
+	// stays is set if the step could not put the resource back.
+	stays bool
 }
 
 // planTasks observes every resource, and changes only t.
@@ -32,6 +34,8 @@ func (t *transaction) planTasks(ctx context.Context) {
 		switch {
 		case r.Observe && known && stored.Standing == managed && stored.AdoptedFrom != "" && stored.AdoptedFrom == t.request.Hash:
 			continue // This undoes the adoption.
+		case r.Observe && known && stored.Standing == managed && r.Unnamed && !stored.Unnamed:
+			continue // It has left the config.
 		case r.Observe && known && stored.Standing == managed:
 			stored.Standing = observed
 			t.next.Records[r.key()] = stored
@@ -62,6 +66,9 @@ func (t *transaction) drifted(r *Resource) bool {
 func compareTasks(a, b *task) int {
 	rank := func(t *task) []int {
 		switch {
+		case t.Removes && (t.phase == PhaseFiles || t.phase == PhaseModuleFiles):
+			// Whatever the reason, an entry must go before its directory.
+			return []int{0, -int(PhaseFiles)}
 		case t.Removes && t.wanted == nil:
 			return []int{0, -int(t.phase)}
 		case t.Removes:
@@ -87,9 +94,32 @@ func (t *transaction) planWanted(ctx context.Context, r *Resource) {
 		return
 	}
 	next := &task{key: r.key(), id: r.ID, phase: r.Phase, wanted: r, disruption: r.Disruption}
+	next.disruption = cmp.Or(next.disruption, t.formerlyNamed(r).Disruption)
 	if t.observe(ctx, next) {
 		t.tasks = append(t.tasks, next)
 	}
+}
+
+// formerlyNamed returns the record of a resource that has left the config and is still
+// covered by it, so that its own handling applies once more. Otherwise it is empty.
+func (t *transaction) formerlyNamed(r *Resource) record {
+	stored := t.before.Records[r.key()]
+	if (r.Unnamed || r.Implied) && stored.Standing == managed && stored.Claim != "" && !stored.Unnamed {
+		return stored
+	}
+	return record{}
+}
+
+// adoptedFrom returns the AdoptedFrom of a new record, which replaces earlier if there is one.
+func (t *transaction) adoptedFrom(earlier record) string {
+	switch {
+	case t.request.Cause == handler.CauseRollback && earlier.Original != nil:
+		return earlier.AdoptedFrom
+	case t.request.Hash == t.before.Hash:
+		// The config has been applied before, and has now found something new to prune.
+		return t.before.PreviousHash
+	}
+	return t.before.Hash
 }
 
 // observe fills in the step of a wanted resource, and records its original. It
@@ -102,7 +132,7 @@ func (t *transaction) observe(ctx context.Context, next *task) bool {
 		original = stored.Original
 	}
 	step, kept, err := r.diff(ctx, original)
-	if err == nil && stored.Standing == observed && step.Apply != nil {
+	if err == nil && stored.Standing == observed && step.Apply != nil && t.request.Cause != handler.CauseRollback {
 		// The resource has been someone else's since, so this is a new adoption.
 		original = nil
 		step, kept, err = r.diff(ctx, nil)
@@ -111,14 +141,14 @@ func (t *transaction) observe(ctx context.Context, next *task) bool {
 		t.failOn(r.ID, err)
 		return false
 	}
-	next.Step, next.actions = step, r.OnChange
+	next.Step, next.actions = step, slices.Concat(r.OnChange, t.formerlyNamed(r).OnChange)
 	if !t.admit(ctx, next) {
 		return false
 	}
 	record := recordOf(r, kept)
-	record.OnChange, record.AdoptedFrom = merged(next.actions), stored.AdoptedFrom
+	record.OnChange, record.AdoptedFrom = merged(next.actions[:len(r.OnChange)]), stored.AdoptedFrom
 	if original == nil {
-		record.AdoptedFrom = t.before.Hash
+		record.AdoptedFrom = t.adoptedFrom(stored)
 	}
 	if earlier := t.before.Records[next.key]; t.reverting() && step.Apply != nil {
 		// Whatever was restarted for the other config still runs with it.

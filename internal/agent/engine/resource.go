@@ -45,6 +45,8 @@ type Step struct {
 	// Remaining replaces the stored original once the transaction has succeeded. It
 	// is for a resource with parts, which forgets those that Apply has put back.
 	Remaining any
+	// Discard runs when the transaction ends, and deletes whatever Prepare has made in vain.
+	Discard func()
 	// Done runs once a resource has left the store, after its step from Undo.
 	Done func()
 }
@@ -80,6 +82,12 @@ type Resource struct {
 	// Implied is set if the resource exists only for the sake of others. It has no
 	// owner, and its differences are not reported.
 	Implied bool
+	// Unnamed is set if the config covers the resource without naming it, as when it
+	// prunes a directory. One that was named before has left the config.
+	Unnamed bool
+	// Private is set if the resource has a secret. Its diff is then not shown, even
+	// if a later config only observes it.
+	Private bool
 	// HasParts is set if its steps have Parts.
 	HasParts bool
 	// Claim is what one component at most may manage. It defaults to the kind and the name.

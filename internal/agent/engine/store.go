@@ -38,13 +38,16 @@ type record struct {
 	// config puts the resource back, even if the config observes it.
 	AdoptedFrom string   `json:"adoptedFrom,omitempty"`
 	Standing    standing `json:"standing,omitempty"`
+	Unnamed     bool     `json:"unnamed,omitempty"`
+	Private     bool     `json:"private,omitempty"`
 }
 
 type standing string
 
 const (
 	managed standing = ""
-	// observed was managed, and has been left as it was then.
+	// observed was managed, and has been left as it was then: the config only observes
+	// it, or it could not be put back.
 	observed standing = "observed"
 	// left has been put back. The record stays until the next change, so that its
 	// kind keeps what a rollback needs.

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -67,6 +68,7 @@ func (t *transaction) failOn(id string, err error) bool {
 
 func (t *transaction) run(ctx context.Context) error {
 	t.planTasks(ctx)
+	defer discard(slices.Clone(t.tasks))
 	t.keepTasks(func(next *task) bool { return next.Validate == nil || !t.failOn(next.id, next.Validate(ctx)) })
 	if t.stopped() {
 		t.failure.Untouched = true
@@ -74,12 +76,13 @@ func (t *transaction) run(ctx context.Context) error {
 	}
 
 	t.owed = merged(t.before.Pending, t.plan.Always)
-	t.next.Pending = t.owed
+	intended := slices.Clone(t.owed)
 	for _, next := range t.tasks {
 		if next.Apply != nil {
-			t.next.Pending = merged(t.next.Pending, next.actions)
+			intended = append(intended, next.actions...)
 		}
 	}
+	t.next.Pending = merged(intended)
 	t.saveIntent()
 	t.keepTasks(func(next *task) bool { return next.Prepare == nil || !t.failOn(next.id, next.Prepare()) })
 	if t.stopped() {
@@ -105,6 +108,14 @@ func (t *transaction) run(ctx context.Context) error {
 	}
 	t.finish()
 	return nil
+}
+
+func discard(tasks []*task) {
+	for _, next := range tasks {
+		if next.Discard != nil {
+			next.Discard()
+		}
+	}
 }
 
 // keepTasks drops the tasks for which do fails.
@@ -145,8 +156,10 @@ func (t *transaction) applyTasks(ctx context.Context, tasks []*task) {
 		if next.Prepare == nil && t.touched && !t.observeAgain(ctx, next) || next.Apply == nil {
 			continue
 		}
-		t.owed, t.touched = merged(t.owed, next.actions), true
-		t.failOn(next.id, next.Apply(ctx))
+		t.owed, t.touched = append(t.owed, next.actions...), true
+		err := next.Apply(ctx)
+		_, next.stays = errors.AsType[Note](err)
+		t.failOn(next.id, err)
 	}
 }
 
@@ -154,6 +167,7 @@ func (t *transaction) applyTasks(ctx context.Context, tasks []*task) {
 // as a module does to a sysctl. It reports whether the step may run.
 func (t *transaction) observeAgain(ctx context.Context, next *task) bool {
 	planned, differed := next.actions, next.Apply != nil
+	recorded := t.next.Records[next.key].Original
 	if next.wanted != nil && !t.observe(ctx, next) || next.wanted == nil && !t.observeLeaving(ctx, next) {
 		return false
 	}
@@ -164,14 +178,17 @@ func (t *transaction) observeAgain(ctx context.Context, next *task) bool {
 	if next.Apply == nil {
 		return true
 	}
-	t.next.Pending = merged(t.next.Pending, next.actions)
-	t.saveIntent()
+	if !differed || !bytes.Equal(recorded, t.next.Records[next.key].Original) {
+		t.next.Pending = merged(t.next.Pending, next.actions)
+		t.saveIntent()
+	}
 	return !t.stopped() &&
 		(next.Validate == nil || !t.failOn(next.id, next.Validate(ctx))) &&
 		(next.Prepare == nil || !t.failOn(next.id, next.Prepare()))
 }
 
 func (t *transaction) runActions(ctx context.Context, selected func(Action) bool) {
+	t.owed = merged(t.owed)
 	for _, action := range slices.Clone(t.owed) {
 		if t.stopped() {
 			return
@@ -188,7 +205,7 @@ func (t *transaction) runActions(ctx context.Context, selected func(Action) bool
 			err = Notef("belongs to another config, and failed: %v", err)
 		}
 		if !t.failOn(action.String(), err) {
-			t.owed = slices.DeleteFunc(slices.Clone(t.owed), action.same)
+			t.owed = slices.DeleteFunc(t.owed, action.same)
 		}
 	}
 }
@@ -199,7 +216,7 @@ func (t *transaction) requires(action Action) bool {
 	has := func(actions []Action) bool { return slices.ContainsFunc(actions, action.same) }
 	return has(t.plan.Always) ||
 		slices.ContainsFunc(t.plan.Resources, func(r Resource) bool { return !r.Observe && has(r.OnChange) }) ||
-		!t.reverting() && slices.ContainsFunc(t.tasks, func(next *task) bool { return next.wanted == nil && has(next.actions) })
+		!t.reverting() && slices.ContainsFunc(t.tasks, func(next *task) bool { return has(next.actions) })
 }
 
 // finish records the success. If the disk cannot take that, a later run repeats steps
@@ -218,6 +235,9 @@ func (t *transaction) finish() {
 	for _, next := range leaving {
 		r := t.next.Records[next.key]
 		r.Standing = left
+		if next.stays {
+			r.Standing = observed
+		}
 		t.next.Records[next.key] = r
 		if len(t.plan.Resources) == 0 {
 			t.forgotten = append(t.forgotten, next.key)

@@ -3,6 +3,8 @@
 package filewatch
 
 import (
+	"errors"
+	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -39,7 +41,7 @@ func (w *Watcher) Watch(paths []string) {
 		for !names[path] {
 			names[path] = true
 			dir := filepath.Dir(path)
-			if _, err := os.Stat(dir); dirs[dir] || err == nil {
+			if dirs[dir] || isDir(dir) {
 				// A directory's own removal is an event with its name.
 				dirs[dir], names[dir] = true, true
 			}
@@ -53,6 +55,11 @@ func (w *Watcher) Watch(paths []string) {
 		w.warned = true
 		w.log.Warn("Cannot watch files, so drift is found only at each refresh", "err", err)
 	}
+}
+
+func isDir(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
 }
 
 func (w *Watcher) follow(dirs map[string]bool) (err error) {
@@ -73,13 +80,15 @@ func (w *Watcher) follow(dirs map[string]bool) (err error) {
 		delete(dirs, dir)
 	}
 	for dir := range dirs {
-		if err := w.notify.Add(dir); err != nil {
-			return err
+		switch added := w.notify.Add(dir); {
+		case added == nil || errors.Is(added, fs.ErrNotExist):
+			// The directory may have changed, or gone, just before the watch began.
+			w.signal()
+		case err == nil:
+			err = added
 		}
-		// The directory may have changed just before the watch began.
-		w.signal()
 	}
-	return nil
+	return err
 }
 
 func (w *Watcher) forward(notify *fsnotify.Watcher) {

@@ -119,7 +119,7 @@ func (h *fileHandler) resources(request handler.Request) ([]engine.Resource, err
 	}
 	kind := h.kind(request)
 	file := engine.Want(kind, path, want, engine.PhaseFiles)
-	file.ID, file.OnChange = "file:"+h.spec.Path, reload
+	file.ID, file.OnChange, file.Private = "file:"+h.spec.Path, reload, want.Secret
 	return append(kind.Parents(h.engine, map[string]engine.Phase{path: engine.PhaseFiles}), file), nil
 }
 

@@ -39,8 +39,13 @@ func (h *fileHandler) open() error {
 		return untouchedFailure(handler.ReasonStateDamaged, err.Error(), nil)
 	}
 	var err error
-	for path, original := range saved {
-		err = errors.Join(err, h.migrate(path, original))
+	// An earlier path may lead to the same file as the current one, and then has its true original.
+	for _, current := range []bool{false, true} {
+		for path, original := range saved {
+			if (path == h.spec.Path) == current {
+				err = errors.Join(err, h.migrate(path, original))
+			}
+		}
 	}
 	if err == nil {
 		err = h.dir.Remove(LegacyFile)
@@ -59,8 +64,13 @@ func (h *fileHandler) migrate(named string, saved *content) error {
 	// That release staged new content here, and a crash left it behind.
 	_ = os.Remove(filepath.Join(filepath.Dir(path), ".nodeconfig-new."+filepath.Base(path)))
 
-	kind, original := h.kind(handler.Request{}), fsentry.WasAbsent()
-	if saved != nil {
+	kind := h.kind(handler.Request{})
+	original, known := engine.OriginalOf[fsentry.Original](h.engine, fsentry.KindName, path)
+	switch {
+	case known:
+	case saved == nil:
+		original = fsentry.WasAbsent()
+	default:
 		original, err = kind.WasFile(path, saved.Data, saved.Mode)
 	}
 	if err != nil {

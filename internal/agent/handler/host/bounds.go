@@ -2,6 +2,7 @@ package host
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -54,9 +55,10 @@ func (b bounds) isAgents(path string) bool {
 	return within(b.stateRoot, path) || strings.Contains(path, string(filepath.Separator)+fsentry.WorkPrefix)
 }
 
+// within reports whether path is dir or is below it. Both are clean.
 func within(dir, path string) bool {
-	relative, err := filepath.Rel(dir, path)
-	return err == nil && filepath.IsLocal(relative)
+	rest, ok := strings.CutPrefix(path, dir)
+	return ok && (rest == "" || os.IsPathSeparator(rest[0]) || os.IsPathSeparator(dir[len(dir)-1]))
 }
 
 func (b bounds) sysctl(name string) error {

@@ -90,6 +90,7 @@ func (p *planner) addPath(ctx context.Context, path string, want fsentry.Want, i
 		phase = named.phase
 	}
 	r := engine.Want(p.files, path, want, phase)
+	r.Unnamed, r.Private = want.Pruned, want.Secret
 	if slices.ContainsFunc(unitDirs, func(dir string) bool { return within(dir, p.onHost(path)) }) {
 		r.OnChange = []engine.Action{{Verb: engine.ReloadManager}}
 	}

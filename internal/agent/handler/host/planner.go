@@ -82,8 +82,9 @@ func (p *planner) addConfig(ctx context.Context) error {
 	for _, d := range config.Directories {
 		note("directory:"+d.Path, p.addDirectory(ctx, d))
 	}
+	managed := p.engine.Managed(fsentry.KindName)
 	for _, d := range config.Directories {
-		note("directory:"+d.Path, p.prune(ctx, d))
+		note("directory:"+d.Path, p.prune(ctx, d, managed))
 	}
 	note("files", p.addParents())
 	for _, u := range config.Units {

@@ -16,8 +16,9 @@ import (
 const maxPruned = 5000
 
 // prune adds an absent file for everything below d that nothing names. That includes
-// what has been pruned before, which would otherwise be put back.
-func (p *planner) prune(ctx context.Context, d hostconfig.Directory) error {
+// what has been pruned before, which would otherwise be put back. managed has the paths
+// that the engine manages.
+func (p *planner) prune(ctx context.Context, d hostconfig.Directory, managed []string) error {
 	dir, _, _ := fsentry.Resolve(p.root, d.Path, true, fsentry.OriginalLinks(p.engine))
 	if _, located := p.paths[dir]; !d.Prune || !located {
 		return nil
@@ -70,7 +71,7 @@ func (p *planner) prune(ctx context.Context, d hostconfig.Directory) error {
 	if err != nil {
 		return err
 	}
-	for _, path := range p.engine.Managed(fsentry.KindName) {
+	for _, path := range managed {
 		if path != dir && within(dir, path) && !ownedBelow(path) {
 			unnamed[path] = true
 		}

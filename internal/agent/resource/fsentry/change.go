@@ -27,16 +27,49 @@ type change struct {
 	source  string
 	content []byte
 
-	keepOriginal, undo bool
+	keepOriginal, hasOtherLinks, undo bool
+	// mounted is set once the path has turned out to be a mount point.
+	mounted bool
 }
 
+func (c *change) keptPath() string     { return c.originalPath(c.path, c.original) }
 func (c *change) stagedPath() string   { return filepath.Join(c.work, idOf(c.path)+".new") }
 func (c *change) previousPath() string { return filepath.Join(c.work, idOf(c.path)+".previous") }
 
 func (c *change) matches(path string) bool {
 	other, err := observe(path)
-	other.Xattrs = c.target.Xattrs // A change of mode also changes an ACL.
+	if !c.undo {
+		other.Xattrs = c.target.Xattrs // A change of mode also changes an ACL.
+	}
 	return err == nil && other.differences(c.target) == ""
+}
+
+// isLinkedElsewhere reports whether a file has names besides path and the agent's own.
+func (c *change) isLinkedElsewhere(path string) bool {
+	info, err := os.Lstat(path)
+	if err != nil {
+		return false
+	}
+	others := linksOf(info)
+	for _, own := range []string{c.path, c.keptPath(), c.previousPath(), c.stagedPath()} {
+		if others > 0 && sameFile(path, own) {
+			others--
+		}
+	}
+	return others > 0
+}
+
+// discard deletes what prepare has made, unless apply has used it.
+func (c *change) discard() {
+	if c.work == "" {
+		return
+	}
+	if exists(c.stagedPath()) {
+		_ = os.Remove(c.stagedPath())
+	}
+	if sameFile(c.previousPath(), c.path) {
+		_ = os.Remove(c.previousPath())
+	}
 }
 
 func (c *change) sameMount(other string) bool {
@@ -61,22 +94,30 @@ func (c *change) copyOriginal() error {
 		return err
 	}
 	defer func() { _ = file.Close() }()
-	return c.saveCopy(c.original, file)
+	if err := saveCopy(c.keptPath(), file); err != nil && !c.Rollback {
+		return err
+	}
+	// The disk may be full during a rollback, and the next change tries again.
+	return nil
 }
 
 // saveCopy saves only the content, because the record has the attributes.
-func (k Kind) saveCopy(original Original, content io.Reader) error {
-	kept := k.originalPath(original)
+func saveCopy(kept string, content io.Reader) error {
 	private := entry{Mode: 0o600}
 	private.UID, private.GID = newOwners(kept)
 	err := os.MkdirAll(filepath.Dir(kept), 0o700)
 	if err == nil {
-		err = create(kept, filepath.Dir(kept), content, private)
+		err = create(kept, filepath.Dir(kept), content, private, true)
 	}
 	if err != nil {
 		return fmt.Errorf("cannot save the original: %w", err)
 	}
-	return atomicfile.SyncDir(filepath.Dir(kept))
+	return syncKept(kept)
+}
+
+// syncKept covers the directory too, which may be as new as the file.
+func syncKept(kept string) error {
+	return errors.Join(atomicfile.SyncDir(filepath.Dir(kept)), atomicfile.SyncDir(filepath.Dir(filepath.Dir(kept))))
 }
 
 // prepare does all that needs space, and leaves only a rename to apply.
@@ -95,18 +136,19 @@ func (c *change) prepare() error {
 	}
 	if !c.Rollback {
 		// Without hard links, as on FAT, a rollback writes the file again.
-		if err := relink(c.path, c.previousPath()); errors.Is(err, syscall.EXDEV) {
-			return errors.New("it is a mount point, which cannot be replaced; mount its directory instead, or manage the file that is mounted there")
-		}
+		c.mounted = errors.Is(relink(c.path, c.previousPath()), syscall.EXDEV)
+	}
+	if c.mounted && !c.undo {
+		return errors.New("it is a mount point, which cannot be replaced; mount its directory instead, or manage the file that is mounted there")
 	}
 	if !c.keepOriginal {
 		return nil
 	}
-	kept := c.originalPath(c.original)
+	kept := c.keptPath()
 	if os.MkdirAll(filepath.Dir(kept), 0o700) != nil || relink(c.path, kept) != nil {
 		return c.copyOriginal()
 	}
-	return atomicfile.SyncDir(filepath.Dir(kept))
+	return syncKept(kept)
 }
 
 func (c *change) stage() error {
@@ -121,7 +163,7 @@ func (c *change) stage() error {
 	case c.target.Type != File:
 		return nil
 	case c.source == "":
-		return create(staged, nearestDir(c.path), bytes.NewReader(c.content), c.target)
+		return create(staged, nearestDir(c.path), bytes.NewReader(c.content), c.target, false)
 	case c.sourceIsExact() && relink(c.source, staged) == nil:
 		return nil
 	}
@@ -136,6 +178,9 @@ func (c *change) sourceIsExact() bool {
 }
 
 func (c *change) apply(context.Context) error {
+	if c.mounted {
+		return engine.Note("is not put back, because it is a mount point")
+	}
 	dir := filepath.Dir(c.path)
 	if !leadsToItself(dir) {
 		return errors.New("its directory has become a symbolic link")
@@ -160,14 +205,14 @@ func (c *change) apply(context.Context) error {
 		err = c.makeDirectory()
 	case File, Symlink:
 		err = os.Rename(c.stagedPath(), c.path)
-		if c.source == c.previousPath() {
-			_ = os.Remove(c.source)
-		}
 	}
 	if err == nil {
 		err = atomicfile.SyncDir(dir)
 	}
-	if err == nil && c.keepOriginal && linksOf(c.found.info) > 1 {
+	if err == nil && c.Rollback && !c.undo && sameFile(c.path, c.keptPath()) {
+		err = c.copyOriginal()
+	}
+	if err == nil && c.hasOtherLinks && (c.target.Type != Absent || !c.sameMount(c.keptPath())) {
 		return engine.Note("had other hard links, which keep the old content")
 	}
 	return err

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -38,7 +37,7 @@ type Want struct {
 // Original is what was at a path. The content of a file is in the state directory.
 type Original struct {
 	entry
-	// Copy is the name of the file that has the content.
+	// Copy is the name of the directory that has the content.
 	Copy string `json:"copy,omitempty"`
 	// Stated has the attributes that a config has ever set. One that is no longer set
 	// returns to the original, and is not just kept.
@@ -73,16 +72,20 @@ func (Kind) Name() string { return KindName }
 
 // Diff compares by content, mode, owners and link target, and never by time.
 func (k Kind) Diff(_ context.Context, path string, want Want, recorded *Original) (engine.Step, Original, error) {
-	found, err := observe(path)
-	if err != nil {
-		return engine.Step{}, Original{}, err
+	found, err := entry{Type: Absent}, error(nil)
+	// A link on the way is about to be replaced, or else the step refuses to follow it.
+	if leadsToItself(filepath.Dir(path)) {
+		found, err = observe(path)
 	}
-	if err := checkTypes(found.Type, want); err != nil {
+	if err != nil {
 		return engine.Step{}, Original{}, err
 	}
 	original := Original{entry: found, Copy: idOf(path)}
 	if recorded != nil {
 		original = *recorded
+	}
+	if err := k.checkTypes(found.Type, original.Type, want); err != nil {
+		return engine.Step{}, Original{}, err
 	}
 	if want.Mode == nil && want.Secret && original.Type != File {
 		want.Mode = new(fs.FileMode(0o600))
@@ -90,41 +93,57 @@ func (k Kind) Diff(_ context.Context, path string, want Want, recorded *Original
 	original.Stated = stated{original.Stated.Mode || want.Mode != nil, original.Stated.Owner || want.UID != nil, original.Stated.Group || want.GID != nil}
 
 	target := targetOf(path, want, found, original)
+	c := &change{Kind: k, path: path, found: found, target: target, original: original, work: original.Work, content: want.Content}
 	step := engine.Step{Message: found.differences(target), Removes: want.Type == Absent}
-	c := &change{Kind: k, path: path, found: found, target: target, original: original, content: want.Content}
+	if k.Rollback {
+		step.Discard = c.discard
+	}
+	isOriginal := found.Type == File && found.Digest == original.Digest
 	// A crash can leave a record whose content has not been saved yet.
-	c.keepOriginal = found.Type == File && (recorded == nil || found.Digest == original.Digest && !exists(k.originalPath(original)))
+	c.keepOriginal = isOriginal && (recorded == nil && !k.Rollback || !exists(c.keptPath()))
 	if step.Message == "" {
-		if c.keepOriginal {
+		if c.keepOriginal || isOriginal && sameFile(path, c.keptPath()) {
 			step.Prepare = c.copyOriginal
 		}
 		return step, original, nil
 	}
 
+	c.work = ""
 	if needsWork(found, target) {
 		c.work = k.workDir(path)
 		original.Work = c.work
 	}
-	if k.Rollback && target.Type == File && c.matches(c.previousPath()) {
+	// A copy will not do for a file that has other names.
+	c.hasOtherLinks = isOriginal && c.isLinkedElsewhere(path)
+	c.keepOriginal = c.keepOriginal || c.hasOtherLinks
+	switch {
+	case k.Rollback && target.Type == File && c.matches(c.previousPath()):
 		c.source = c.previousPath()
-	} else if want.Validate != nil && found.Digest != target.Digest {
+	case !k.Rollback && want.Validate != nil && found.Digest != target.Digest:
+		// The node has run what a rollback brings back, and may now have nothing to validate it with.
 		step.Validate = func(ctx context.Context) error { return c.validate(ctx, want) }
 	}
 	if !want.Secret && want.Type == File && found.Digest != target.Digest {
 		step.Diff = func() string { return publicDiff(k.Root, path, found, target, want.Content) }
 	}
-	step.Prepare, step.Apply = c.prepare, c.apply
+	step.Prepare, step.Apply, step.Discard = c.prepare, c.apply, c.discard
 	return step, original, nil
 }
 
-func checkTypes(found Type, want Want) error {
+// checkTypes lets a directory take the place of a file, or the other way round, only
+// where that loses nothing of the node's own.
+func (k Kind) checkTypes(found, original Type, want Want) error {
 	switch {
-	case found == special || found == Directory && want.Type != Directory && !want.Pruned:
-		return fmt.Errorf("it is not a regular file but a %s; choose another path", found)
-	case want.Type == Directory && found != Directory && found != Absent:
+	case found == special:
+	case found == Absent || (found == Directory) == (want.Type == Directory):
+		return nil
+	case original == Absent || k.Rollback || found == Directory && (want.Pruned || original != Directory):
+		return nil
+	}
+	if want.Type == Directory {
 		return fmt.Errorf("it is not a directory but a %s; choose another path, or remove it in an earlier change", found)
 	}
-	return nil
+	return fmt.Errorf("it is not a regular file but a %s; choose another path", found)
 }
 
 func needsWork(found, target entry) bool {
@@ -162,50 +181,62 @@ func targetOf(path string, want Want, found entry, original Original) entry {
 
 // Undo brings back the very file that was there, if it could be kept as a hard link.
 func (k Kind) Undo(_ context.Context, path string, original Original) (engine.Step, error) {
-	kept := k.originalPath(original)
-	step := engine.Step{Removes: original.Type == Absent, Done: func() { _ = os.Remove(kept) }}
+	c := &change{Kind: k, path: path, target: original.entry, original: original, work: original.Work, undo: true}
+	kept := c.keptPath()
+	step := engine.Step{Removes: original.Type == Absent, Discard: c.discard, Done: func() {
+		// A copy stays, so that a rollback needs no space for a new one.
+		if sameFile(kept, path) {
+			_ = os.Remove(kept)
+		}
+	}}
 	if !leadsToItself(filepath.Dir(path)) {
+		if k.Rollback && original.Type == Absent {
+			return step, nil // An interrupted rollback has brought the link back.
+		}
 		return step, engine.Note("is not put back, because its directory has become a symbolic link")
 	}
-	found, err := observe(path)
+	var err error
+	c.found, err = observe(path)
 	if err != nil {
 		return step, err
 	}
-	c := &change{Kind: k, path: path, found: found, target: original.entry, undo: true}
-	step.Message = found.differences(c.target)
-	if original.Type == File {
-		info, err := os.Lstat(kept)
-		switch {
-		case err != nil && found.Digest == original.Digest:
-			c.source = path
-		case err != nil:
-			return step, engine.Notef("is not put back, because the saved original is gone: %v", err)
-		case found.Type == File && os.SameFile(info, found.info):
-			return step, nil
-		default:
-			c.source = kept
-			if step.Message == "" && linksOf(info) > 1 && c.sameMount(kept) {
-				step.Message = "has lost its hard links"
-			}
-		}
-	}
-	if step.Message == "" {
-		return step, nil
-	}
-	if needsWork(found, c.target) {
+	if needsWork(c.found, c.target) {
 		c.work = k.workDir(path)
 	}
-	step.Prepare, step.Apply = c.prepare, c.apply
+	step.Message = c.found.differences(c.target)
+	if original.Type == File {
+		switch saved := exists(kept); {
+		case sameFile(kept, path):
+			return step, nil
+		case saved && c.sameMount(kept):
+			c.source = kept
+			if step.Message == "" && c.isLinkedElsewhere(kept) {
+				step.Message = "has lost its hard links"
+			}
+		case c.matches(c.previousPath()) && !sameFile(c.previousPath(), path):
+			c.source = c.previousPath()
+		case saved:
+			c.source = kept
+		case c.found.Digest == original.Digest:
+			c.source = path
+		default:
+			return step, engine.Notef("is not put back, because its saved original %s is gone", kept)
+		}
+	}
+	if step.Message != "" {
+		step.Prepare, step.Apply = c.prepare, c.apply
+	}
 	return step, nil
 }
 
 // Forget deletes the original and the previous version.
 func (k Kind) Forget(path string, original Original) {
-	_ = os.Remove(k.originalPath(original))
-	for _, work := range []string{original.Work, k.workDir(path)} {
+	_ = os.RemoveAll(k.originalsOf(path, original))
+	for _, work := range slices.Compact([]string{original.Work, k.workDir(path)}) {
 		if work != "" {
 			c := &change{path: path, work: work}
-			_, _ = os.Remove(c.previousPath()), os.Remove(c.stagedPath())
+			c.discard()
+			_ = os.Remove(c.previousPath())
 			_ = os.Remove(work) // It goes with its last entry.
 		}
 	}
@@ -228,13 +259,12 @@ func (k Kind) WasFile(path string, content []byte, mode fs.FileMode) (Original, 
 	}
 	found.Digest, found.Mode = digestOf(content), mode
 	original := Original{entry: found, Copy: idOf(path)}
-	return original, k.saveCopy(original, bytes.NewReader(content))
+	return original, saveCopy(k.originalPath(path, original), bytes.NewReader(content))
 }
 
 // Parents returns the directories that the paths need and that did not exist before,
 // each in the earliest phase of a path below it. They go with the last such path.
 func (k Kind) Parents(e *engine.Engine, paths map[string]engine.Phase) []engine.Resource {
-	managed := e.Managed(KindName)
 	phases := map[string]engine.Phase{}
 	for path, phase := range paths {
 		for dir, below := filepath.Dir(path), path; dir != below; dir, below = filepath.Dir(dir), dir {
@@ -246,7 +276,7 @@ func (k Kind) Parents(e *engine.Engine, paths map[string]engine.Phase) []engine.
 	var parents []engine.Resource
 	for _, dir := range slices.Sorted(maps.Keys(phases)) {
 		_, named := paths[dir]
-		if _, known := slices.BinarySearch(managed, dir); !named && (known || !exists(dir)) {
+		if !named && (e.Remembers(KindName, dir) || !exists(dir) || !leadsToItself(filepath.Dir(dir))) {
 			parent := engine.Want(k, dir, Want{Type: Directory}, phases[dir])
 			parent.ID, parent.Implied = "directory:"+dir, true
 			parents = append(parents, parent)
@@ -257,5 +287,5 @@ func (k Kind) Parents(e *engine.Engine, paths map[string]engine.Phase) []engine.
 
 func exists(path string) bool {
 	_, err := os.Lstat(path)
-	return !errors.Is(err, fs.ErrNotExist)
+	return !isMissing(err)
 }

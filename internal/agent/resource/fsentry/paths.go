@@ -25,8 +25,14 @@ const (
 
 func idOf(path string) string { return fmt.Sprintf("%.16x", sha256.Sum256([]byte(path))) }
 
-func (k Kind) originalPath(original Original) string {
-	return filepath.Join(k.State.Path(originalsDir), cmp.Or(original.Copy, "none"))
+// originalPath has the digest in it, so that a new adoption never takes the content of
+// an earlier one for its own.
+func (k Kind) originalPath(path string, original Original) string {
+	return filepath.Join(k.originalsOf(path, original), cmp.Or(original.Digest, "none"))
+}
+
+func (k Kind) originalsOf(path string, original Original) string {
+	return filepath.Join(k.State.Path(originalsDir), cmp.Or(original.Copy, idOf(path)))
 }
 
 // workDir returns a private directory on the mount of path, as far from it as possible.
@@ -45,10 +51,10 @@ func (k Kind) workDir(path string) string {
 	return filepath.Join(top, WorkPrefix+k.State.Component())
 }
 
-// nearestDir returns the closest directory above path that exists.
+// nearestDir returns the closest directory above path that exists, and is behind no link.
 func nearestDir(path string) string {
 	for dir := filepath.Dir(path); ; dir = filepath.Dir(dir) {
-		if info, err := os.Stat(dir); err == nil && info.IsDir() || dir == filepath.Dir(dir) {
+		if info, err := os.Lstat(dir); err == nil && info.IsDir() && leadsToItself(dir) || dir == filepath.Dir(dir) {
 			return dir
 		}
 	}
@@ -56,9 +62,18 @@ func nearestDir(path string) string {
 
 // leadsToItself reports whether no part of dir is a symbolic link.
 func leadsToItself(dir string) bool {
-	dir = nearestDir(filepath.Join(dir, "entry"))
-	resolved, err := filepath.EvalSymlinks(dir)
-	return err == nil && resolved == dir
+	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if info, err := os.Lstat(dir); err == nil && info.Mode()&fs.ModeSymlink != 0 {
+			return false
+		}
+	}
+	return true
+}
+
+func sameFile(a, b string) bool {
+	first, errA := os.Lstat(a)
+	second, errB := os.Lstat(b)
+	return errA == nil && errB == nil && os.SameFile(first, second)
 }
 
 // Resolve returns where path leads if root is taken for "/", with no symbolic link left

@@ -10,13 +10,17 @@ import (
 )
 
 // create makes a complete file at path, which is in a private directory. The file
-// inherits from the directory like, as for a default ACL or an SELinux label.
-func create(path, like string, content io.Reader, attributes entry) error {
+// inherits from the directory like, as for a default ACL or an SELinux label. A
+// trusted file is used unchecked after a power loss, so it is synced before it gets its name.
+func create(path, like string, content io.Reader, attributes entry, trusted bool) error {
 	file, name, err := createUnnamed(like, path+".part")
 	if err != nil {
 		return err
 	}
 	_, err = io.Copy(file, content)
+	if err == nil && trusted {
+		err = file.Sync()
+	}
 	if err == nil {
 		_ = os.Remove(path)
 		err = name(path)
@@ -44,7 +48,7 @@ func copyFile(from, to, like string, attributes entry) error {
 		return err
 	}
 	defer func() { _ = source.Close() }()
-	return create(to, like, source, attributes)
+	return create(to, like, source, attributes, false)
 }
 
 func relink(from, to string) error {
@@ -52,8 +56,11 @@ func relink(from, to string) error {
 	return os.Link(from, to)
 }
 
-// accessACL is the attribute that a new file inherits from its directory's default ACL.
-const accessACL = "system.posix_acl_access"
+// A new entry inherits these attributes from its directory's default ACL.
+const (
+	accessACL  = "system.posix_acl_access"
+	defaultACL = "system.posix_acl_default"
+)
 
 // setAttributes sets only what differs, because some file systems refuse any such call.
 func setAttributes(path string, want entry) error {
@@ -89,8 +96,11 @@ func setAttributes(path string, want entry) error {
 			return fmt.Errorf("cannot keep the extended attribute %s: %w", name, err)
 		}
 	}
-	if have[accessACL] != nil && want.Xattrs[accessACL] == nil && !want.inherits {
-		if err := removeXattr(path, accessACL); err != nil {
+	for _, name := range []string{accessACL, defaultACL} {
+		if have[name] == nil || want.Xattrs[name] != nil || want.inherits {
+			continue
+		}
+		if err := removeXattr(path, name); err != nil {
 			return fmt.Errorf("cannot drop the inherited ACL: %w", err)
 		}
 	}

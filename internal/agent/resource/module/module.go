@@ -36,28 +36,39 @@ var _ engine.Kind[State, State] = Kind{}
 // Name returns the stored name of the kind.
 func (Kind) Name() string { return "module" }
 
+// unknown stands for the original of an option that could not be seen before it was set.
+const unknown = ""
+
 // Diff compares the options that the kernel shows. To change one, the module is loaded again.
 func (k Kind) Diff(_ context.Context, name string, want State, recorded *State) (engine.Step, State, error) {
-	original := State{Loaded: k.loaded(name)}
+	original := State{Loaded: k.loaded(name), Options: map[string]string{}}
 	if recorded != nil {
-		original = State{Loaded: recorded.Loaded, Options: maps.Clone(recorded.Options)}
+		original.Loaded = recorded.Loaded
+		maps.Copy(original.Options, recorded.Options)
 	}
-	for option, value := range k.options(name, want.Options) {
-		if _, known := original.Options[option]; !known {
-			if original.Options == nil {
-				original.Options = map[string]string{}
-			}
-			original.Options[option] = value
+	found, options, dropped := k.options(name, want.Options), map[string]string{}, false
+	for option, value := range original.Options {
+		// An option that is no longer stated returns to its original.
+		if _, stated := want.Options[option]; value != unknown {
+			options[option] = value
+		} else if !stated {
+			dropped = true
+			delete(original.Options, option)
 		}
 	}
-	if want.Loaded {
-		// An option that is no longer stated returns to its original.
-		options := map[string]string{}
-		maps.Copy(options, original.Options)
-		maps.Copy(options, want.Options)
-		want.Options = options
+	for option, value := range want.Options {
+		if _, known := original.Options[option]; !known {
+			original.Options[option] = found[option]
+		}
+		options[option] = value
 	}
+	want.Options = options
 	step := k.step(name, want)
+	if dropped && want.Loaded && step.Apply == nil && !k.builtIn(name) {
+		step = noting(engine.Step{Message: "has an option that is no longer stated", Apply: k.reload(name, want)})
+		// The kernel does not show this difference, so the step must not be planned again.
+		step.Prepare = func() error { return nil }
+	}
 	if step.Apply != nil && k.builtIn(name) {
 		return engine.Step{}, original, fmt.Errorf("%s, but it is built into the kernel; use a kernel argument", step.Message)
 	}
@@ -66,7 +77,12 @@ func (k Kind) Diff(_ context.Context, name string, want State, recorded *State) 
 
 // Undo never fails a change, because a module cannot be unloaded once it is in use.
 func (k Kind) Undo(_ context.Context, name string, original State) (engine.Step, error) {
-	step := k.step(name, original)
+	maps.DeleteFunc(original.Options, func(_, value string) bool { return value == unknown })
+	return noting(k.step(name, original)), nil
+}
+
+// noting turns the step's error into a note.
+func noting(step engine.Step) engine.Step {
 	if apply := step.Apply; apply != nil {
 		step.Apply = func(ctx context.Context) error {
 			if err := apply(ctx); err != nil {
@@ -75,47 +91,54 @@ func (k Kind) Undo(_ context.Context, name string, original State) (engine.Step,
 			return nil
 		}
 	}
-	return step, nil
+	return step
 }
 
 func (k Kind) step(name string, want State) engine.Step {
-	load := func(ctx context.Context) error {
-		// The node may still have the file that blocks it.
-		args := []string{"--ignore-install", "--", name}
-		for _, option := range slices.Sorted(maps.Keys(want.Options)) {
-			args = append(args, option+"="+want.Options[option])
-		}
-		if err := k.Modprobe(ctx, args...); err != nil {
-			return err
-		}
-		if !k.loaded(name) {
-			return errors.New("modprobe has loaded no module of this name; write the name that lsmod shows, not an alias")
-		}
-		if message := k.differingOptions(name, want); message != "" {
-			return fmt.Errorf("after loading, %s; write it as /sys/module/%s/parameters shows it", message, name)
-		}
-		return nil
-	}
-	unload := func(ctx context.Context) error { return k.Modprobe(ctx, "--remove", "--", name) }
-
 	switch loaded := k.loaded(name); {
 	case loaded && !want.Loaded:
-		return engine.Step{Message: "is loaded", Removes: true, Apply: unload}
+		return engine.Step{Message: "is loaded", Removes: true, Apply: func(ctx context.Context) error { return k.unload(ctx, name) }}
 	case !loaded && want.Loaded:
-		return engine.Step{Message: "is not loaded", Apply: load}
+		return engine.Step{Message: "is not loaded", Apply: func(ctx context.Context) error { return k.load(ctx, name, want) }}
 	case !loaded:
 		return engine.Step{Removes: true}
 	}
 	step := engine.Step{Message: k.differingOptions(name, want)}
 	if step.Message != "" {
-		step.Apply = func(ctx context.Context) error {
-			if err := unload(ctx); err != nil {
-				return fmt.Errorf("it must be unloaded to get new options: %w", err)
-			}
-			return load(ctx)
-		}
+		step.Apply = k.reload(name, want)
 	}
 	return step
+}
+
+func (k Kind) load(ctx context.Context, name string, want State) error {
+	// The node may still have the file that blocks it.
+	args := []string{"--ignore-install", "--", name}
+	for _, option := range slices.Sorted(maps.Keys(want.Options)) {
+		args = append(args, option+"="+want.Options[option])
+	}
+	if err := k.Modprobe(ctx, args...); err != nil {
+		return err
+	}
+	if !k.loaded(name) {
+		return errors.New("modprobe has loaded no module of this name; write the name that lsmod shows, not an alias")
+	}
+	if message := k.differingOptions(name, want); message != "" {
+		return fmt.Errorf("after loading, %s; write it as /sys/module/%s/parameters shows it", message, name)
+	}
+	return nil
+}
+
+func (k Kind) unload(ctx context.Context, name string) error {
+	return k.Modprobe(ctx, "--remove", "--", name)
+}
+
+func (k Kind) reload(name string, want State) func(context.Context) error {
+	return func(ctx context.Context) error {
+		if err := k.unload(ctx, name); err != nil {
+			return fmt.Errorf("it must be unloaded to get new options: %w", err)
+		}
+		return k.load(ctx, name, want)
+	}
 }
 
 func (k Kind) differingOptions(name string, want State) string {

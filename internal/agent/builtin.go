@@ -91,7 +91,7 @@ func newHandler(spec settings.Component, dir *state.Dir, s *shared) (handler.Han
 	case spec.Command != nil:
 		return command.New(*spec.Command, dir), nil
 	}
-	return network.New(dir)
+	return network.New(dir, &s.owners)
 }
 
 // checkKind refuses a handler of another kind while the node has what the old one made,

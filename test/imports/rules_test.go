@@ -116,7 +116,7 @@ var rules = map[string]rule{
 	"internal/agent/resource/sysctl":  {may: patterns{"internal/agent/engine"}},
 	"internal/agent/resource/unit":    {may: patterns{"internal/agent/engine"}},
 	"internal/agent/filewatch":        {},
-	"internal/agent/handler/network":  {may: patterns{"internal/agent/handler", "internal/agent/state"}},
+	"internal/agent/handler/network":  {may: patterns{"internal/agent/engine", "internal/agent/handler", "internal/agent/state"}},
 	"internal/agent/hostroot":         {},
 	"internal/agent/process":          {},
 	"internal/agent/settings":         {may: apiTypes, never: clients},

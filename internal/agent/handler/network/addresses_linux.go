@@ -30,21 +30,7 @@ func ensureAddresses(link netlink.Link, want []netip.Prefix, created entries) er
 	if err != nil {
 		return err
 	}
-	var doomed []netip.Prefix
-	// In IPv4 the oldest address of a subnet is its source address, so the handler's
-	// addresses that are older than the wanted source are deleted and added again.
-	sourceSeen := map[netip.Prefix]bool{}
-	for _, address := range have {
-		prefix := toPrefix(address.IPNet)
-		source := slices.IndexFunc(want, func(p netip.Prefix) bool { return p.Masked() == prefix.Masked() })
-		switch {
-		case !created.has(link, prefix):
-		case source >= 0 && want[source] == prefix:
-			sourceSeen[prefix.Masked()] = true
-		case !slices.Contains(want, prefix) || (prefix.Addr().Is4() && !sourceSeen[prefix.Masked()]):
-			doomed = append(doomed, prefix)
-		}
-	}
+	doomed := doomedAddresses(link, prefixesOf(have), want, created)
 	if len(doomed) == 0 {
 		return nil
 	}
@@ -66,6 +52,33 @@ func ensureAddresses(link netlink.Link, want []netip.Prefix, created entries) er
 		return err
 	}
 	return restoreRoutes(atRisk)
+}
+
+func prefixesOf(addresses []netlink.Addr) []netip.Prefix {
+	var prefixes []netip.Prefix
+	for _, address := range addresses {
+		prefixes = append(prefixes, toPrefix(address.IPNet))
+	}
+	return prefixes
+}
+
+// doomedAddresses returns those of the link's addresses that have to be deleted.
+func doomedAddresses(link netlink.Link, have, want []netip.Prefix, created entries) []netip.Prefix {
+	var doomed []netip.Prefix
+	// In IPv4 the oldest address of a subnet is its source address, so the handler's
+	// addresses that are older than the wanted source are deleted and added again.
+	sourceSeen := map[netip.Prefix]bool{}
+	for _, prefix := range have {
+		source := slices.IndexFunc(want, func(p netip.Prefix) bool { return p.Masked() == prefix.Masked() })
+		switch {
+		case !created.has(link, prefix):
+		case source >= 0 && want[source] == prefix:
+			sourceSeen[prefix.Masked()] = true
+		case !slices.Contains(want, prefix) || (prefix.Addr().Is4() && !sourceSeen[prefix.Masked()]):
+			doomed = append(doomed, prefix)
+		}
+	}
+	return doomed
 }
 
 func addAddresses(link netlink.Link, prefixes []netip.Prefix) error {

@@ -6,9 +6,6 @@ import (
 	"slices"
 )
 
-// originalsFile is apart from entriesFile, so that an older agent can still read that.
-const originalsFile = "network-links.json"
-
 // originals has, by name, each borrowed link as it was before the handler first
 // used it. It outlives a reboot, when the agent may start before the link is set up.
 type originals map[string]original
@@ -64,47 +61,53 @@ func (o originals) neededFor(want plan) originals {
 // and puts back the links that the plan no longer uses. It can finish a release
 // that was interrupted at any point.
 func (c *change) releaseBorrowed() error {
-	for _, name := range slices.Sorted(maps.Keys(c.borrowed)) {
+	return each(c.mode, c.releasable(), func(name string) error {
+		if err := c.links.set(name, c.releaseSettings(name)...); err != nil {
+			return err
+		}
+		down, err := c.shouldGoDown(name)
+		if !down {
+			return err
+		}
+		return c.links.set(name, upTo(false))
+	})
+}
+
+// releasable leaves out the links that are gone, or that another program has taken.
+func (c *change) releasable() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(c.borrowed)), func(name string) bool {
 		have, master := c.links[name], c.links.masterOf(name)
-		if have == nil || isOwn(have) || c.refused[name] != nil || (master != nil && !isOwn(master)) {
-			// The link is gone, or another program has taken it.
-			continue
-		}
-		was, want := c.borrowed[name], c.want.link(name)
-		if was.wasPort() && (want == nil || master == nil || master.Attrs().Name != want.master) {
-			// The master goes first, because a bond resets a port's MTU and takes it down.
-			if err := c.links.set(name, masterTo(nil), mtuTo(was.MTU), upTo(was.Up || isUp(have))); err != nil {
-				return err
-			}
-		}
-		if want == nil && !was.Up {
-			if err := c.takeDownIfUnused(name); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
+		return have == nil || isOwn(have) || c.refused[name] != nil || (master != nil && !isOwn(master))
+	})
 }
 
-// takeDownIfUnused spares a link that has been put to use since it was borrowed.
-func (c *change) takeDownIfUnused(name string) error {
+// releaseSettings returns nothing unless the link is a port that has to leave its master.
+func (c *change) releaseSettings(name string) []setting {
+	was, want, master := c.borrowed[name], c.want.link(name), c.links.masterOf(name)
+	if !was.wasPort() || (want != nil && master != nil && master.Attrs().Name == want.master) {
+		return nil
+	}
+	// The master goes first, because a bond resets a port's MTU and takes it down.
+	return []setting{c.links.masterTo(""), mtuTo(was.MTU), upTo(was.Up || isUp(c.links[name]))}
+}
+
+// shouldGoDown spares a link that has been put to use since it was borrowed.
+func (c *change) shouldGoDown(name string) (bool, error) {
+	if c.want.link(name) != nil || c.borrowed[name].Up || !isUp(c.links[name]) || c.links.masterOf(name) != nil {
+		return false, nil
+	}
 	use, err := c.links.foreignUse(c.links[name])
-	if err != nil || use != "" || c.links.masterOf(name) != nil {
-		return err
-	}
-	return c.links.set(name, upTo(false))
+	return err == nil && use == "", err
 }
 
-func (c *change) ensureBorrowed(want link) error {
-	master := c.links[want.master]
-	switch {
-	case want.master == "":
-		return c.links.set(want.name, upTo(true))
-	case master.Type() == string(kindBridge):
-		return c.links.set(want.name, mtuTo(max(want.mtu, c.originalMTU(want.name))), masterTo(master), upTo(true))
-	case c.links[want.name].Attrs().MasterIndex != master.Attrs().Index:
-		// A bond accepts only a link that is down, and gives it the bond's MTU.
-		return c.links.set(want.name, upTo(false), masterTo(master), upTo(true))
+func (c *change) borrowedSettings(want link) []setting {
+	master := c.want.link(want.master)
+	if master == nil {
+		return []setting{upTo(true)}
 	}
-	return c.links.set(want.name, upTo(true))
+	mtu := master.mtu
+	if master.kind == kindBridge {
+		mtu = max(want.mtu, c.originalMTU(want.name))
+	}
+	return []setting{mtuTo(mtu), c.links.masterTo(want.master), upTo(true)}
 }

@@ -6,6 +6,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"nodeconfig.dev/nodeconfig/internal/agent/engine"
 )
 
 const (
@@ -143,8 +145,10 @@ func TestPortThatAnotherProgramHasTakenIsLeftToIt(t *testing.T) {
 }
 
 func TestDamagedRecordOfPortsChangesNothing(t *testing.T) {
-	n, _ := newNodeWithCards(t)
-	require.NoError(t, n.apply(portsInABridge))
-	require.NoError(t, os.WriteFile(n.handler.dir.Path(originalsFile), []byte("{"), 0o600))
-	n.assertRefuses(`{}`, originalsFile)
+	for _, file := range []string{engine.StoreFile, entriesFile, originalsFile} {
+		n, _ := newNodeWithCards(t)
+		require.NoError(t, n.apply(portsInABridge))
+		require.NoError(t, os.WriteFile(n.handler.dir.Path(file), []byte("{"), 0o600))
+		n.assertRefuses(`{}`, file)
+	}
 }

@@ -1,6 +1,7 @@
 package network
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -13,37 +14,74 @@ import (
 
 var errNoSuchLinkType = errors.New("this kernel lacks the link type")
 
-// check reads the node's links and fills c.refused. It changes nothing.
-func (c *change) check() (err error) {
-	// This comes before the listing, because loading the bonding module can create a link.
+// checkLinkTypes may load modules.
+func checkLinkTypes(want plan) error {
 	for _, kind := range []linkKind{kindVRF, kindBridge, kindBond, kindVLAN, kindVXLAN} {
-		if wanted := c.want.linksOf(kind); len(wanted) > 0 && !kernelHas(kind) {
+		if wanted := want.linksOf(kind); len(wanted) > 0 && !kernelHas(kind) {
 			return fmt.Errorf("cannot add link %s: %w %s; load its module, or keep this config off the node", wanted[0].name, errNoSuchLinkType, kind)
 		}
 	}
+	return nil
+}
+
+// check reads the node's links and fills c.refused. It changes nothing.
+func (c *change) check() (err error) {
 	if c.links, err = listLinks(); err != nil {
 		return err
 	}
 	c.refused = map[string]error{}
 	for _, want := range c.want.links {
-		if have := c.links[want.name]; want.kind != kindBorrowed && have != nil && !isOwn(have) {
-			return fmt.Errorf("link %s exists, and the agent did not make it; delete it, or hand it over with: ip link set %[1]s group %d", want.name, linkGroup)
-		}
-		var refusal error
-		switch want.kind {
-		case kindVRF:
-			if err := c.checkTable(want); err != nil {
-				return err
-			}
-		case kindBorrowed:
+		refusal := c.checkCollision(want)
+		switch {
+		case refusal != nil && !c.drift:
+			return refusal
+		case refusal != nil:
+		case want.kind == kindBorrowed:
 			refusal = c.checkBorrowed(want)
-		case kindVLAN:
+		case want.kind == kindVLAN:
 			refusal = errors.Join(c.checkVLAN(want), c.checkMaster(want))
-		case kindBond:
+		case want.kind == kindBond:
 			refusal = c.checkMaster(want)
+		case want.kind == kindVXLAN && c.drift:
+			refusal = c.checkVNI(want)
 		}
 		if refusal != nil {
 			c.refused[want.name] = refusal
+		}
+	}
+	return nil
+}
+
+// obstacle returns the refusal of a link, or of one that it needs.
+func (c *change) obstacle(name string) error {
+	want := c.want.link(name)
+	if want == nil {
+		return nil
+	}
+	return cmp.Or(c.refused[name], c.obstacle(want.master), c.obstacle(want.parent))
+}
+
+// checkCollision looks for another program's link with the same name or table.
+func (c *change) checkCollision(want link) error {
+	switch have := c.links[want.name]; {
+	case want.kind != kindBorrowed && have != nil && !isOwn(have):
+		return fmt.Errorf("link %s exists, and the agent did not make it; delete it, or hand it over with: ip link set %[1]s group %d", want.name, linkGroup)
+	case want.kind == kindVRF:
+		return c.checkTable(want)
+	}
+	return nil
+}
+
+// checkVNI predicts that the kernel refuses a second tunnel with the same VNI.
+func (c *change) checkVNI(want link) error {
+	for name, other := range c.links {
+		vxlan, ok := other.(*netlink.Vxlan)
+		if !ok || isOwn(vxlan) || vxlan.VxlanId != want.tunnel.vni || vxlan.Port != want.tunnel.port {
+			continue
+		}
+		ipv6 := toAddr(vxlan.SrcAddr).Is6() || toAddr(vxlan.Group).Is6()
+		if c.links[want.name] == nil && ipv6 == want.tunnel.local.Is6() {
+			return fmt.Errorf("link %s has VNI %d, and the agent did not make it; delete it, or choose another VNI", name, want.tunnel.vni)
 		}
 	}
 	return nil

@@ -7,8 +7,6 @@ import (
 	"github.com/vishvananda/netlink"
 )
 
-const entriesFile = "network.json"
-
 // entries lists, sorted, the addresses and peers that the handler has put on its
 // links. The kernel cannot mark them, and others, such as an EVPN daemon, add
 // their own to the same links.

@@ -51,18 +51,40 @@ func (c *change) isolateVRFs() error {
 			return fmt.Errorf("cannot add the unreachable route to %s in table %d: %w", r.Dst, r.Table, err)
 		}
 	}
-	for _, family := range families {
+	return each(c.mode, families, func(family int) error {
 		if err := putVRFRuleFirst(family); err != nil {
 			return fmt.Errorf("cannot put the rule for VRFs before the rule for the local table: %w", err)
 		}
-	}
-	return nil
+		return nil
+	})
 }
 
 func isVRFRule(r netlink.Rule) bool { return isOwnRule(r) && r.Priority == 0 }
 
 func isLocalRule(r netlink.Rule) bool {
 	return r.Table == localTable && r.Src == nil && r.Dst == nil && r.Mark == 0 && r.IifName == "" && r.OifName == ""
+}
+
+// firstRules are the rules of priority 0 in one family.
+type firstRules struct {
+	rules []netlink.Rule
+	// own and local are the indexes of the rule for VRFs and of the local rule, or -1.
+	own, local int
+}
+
+func firstRulesOf(all []netlink.Rule) firstRules {
+	rules := slices.DeleteFunc(slices.Clone(all), func(r netlink.Rule) bool { return r.Priority != 0 })
+	return firstRules{rules, slices.IndexFunc(rules, isVRFRule), slices.IndexFunc(rules, isLocalRule)}
+}
+
+// misplaced reports whether the local rule has to move.
+func (f firstRules) misplaced() bool { return f.local >= 0 && (f.own < 0 || f.local < f.own) }
+
+func (f firstRules) obstacle() error {
+	if f.misplaced() && slices.ContainsFunc(f.rules[f.local:], func(r netlink.Rule) bool { return !isVRFRule(r) && !isLocalRule(r) }) {
+		return errors.New("another program has a rule of priority 0, which would then hide the node's addresses; give it a higher number")
+	}
+	return nil
 }
 
 // putVRFRuleFirst makes the kernel look in a VRF's table before the local table.
@@ -78,12 +100,11 @@ func putVRFRuleFirst(family int) error {
 	if err != nil || len(rules) == 0 {
 		return err
 	}
-	rules = slices.DeleteFunc(rules, func(r netlink.Rule) bool { return r.Priority != 0 })
-	own, local := slices.IndexFunc(rules, isVRFRule), slices.IndexFunc(rules, isLocalRule)
-	misplaced := local >= 0 && (own < 0 || local < own)
-	if misplaced && slices.ContainsFunc(rules[local:], func(r netlink.Rule) bool { return !isVRFRule(r) && !isLocalRule(r) }) {
-		return errors.New("another program has a rule of priority 0, which would then hide the node's addresses; give it a higher number")
+	first := firstRulesOf(rules)
+	if err := first.obstacle(); err != nil {
+		return err
 	}
+	rules, own, local := first.rules, first.own, first.local
 
 	if own < 0 {
 		err := addFirstRule(family, nl.NewRtAttr(unix.FRA_L3MDEV, nl.Uint8Attr(1)),
@@ -93,7 +114,7 @@ func putVRFRuleFirst(family int) error {
 		}
 		own = len(rules)
 	}
-	if !misplaced {
+	if !first.misplaced() {
 		return nil
 	}
 	if !slices.ContainsFunc(rules[own:], isLocalRule) {

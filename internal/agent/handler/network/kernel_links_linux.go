@@ -1,10 +1,10 @@
 package network
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"net"
+	"strconv"
 	"syscall"
 
 	"github.com/vishvananda/netlink"
@@ -82,10 +82,14 @@ func (l links) refresh(name string) error {
 
 // setting is the wanted value of one attribute of a link.
 type setting struct {
-	what    string
-	differs func(netlink.Link) bool
-	apply   func(netlink.Link) error
+	what string
+	// want and the result of have are the same text if they mean the same.
+	want  string
+	have  func(netlink.Link) string
+	apply func(netlink.Link) error
 }
+
+func (s setting) differs(link netlink.Link) bool { return s.have(link) != s.want }
 
 // set applies, in order, the settings that differ. It reads the link again each
 // time, because one attribute can change with another, or with another link's.
@@ -109,39 +113,53 @@ func (l links) set(name string, settings ...setting) error {
 
 func mtuTo(mtu int) setting {
 	return setting{
-		what:    "MTU",
-		differs: func(link netlink.Link) bool { return link.Attrs().MTU != mtu },
-		apply:   func(link netlink.Link) error { return netlink.LinkSetMTU(link, mtu) },
+		what:  "MTU",
+		want:  strconv.Itoa(mtu),
+		have:  func(link netlink.Link) string { return strconv.Itoa(link.Attrs().MTU) },
+		apply: func(link netlink.Link) error { return netlink.LinkSetMTU(link, mtu) },
 	}
 }
 
 func macTo(mac net.HardwareAddr) setting {
 	return setting{
-		what:    "MAC address",
-		differs: func(link netlink.Link) bool { return !bytes.Equal(link.Attrs().HardwareAddr, mac) },
-		apply:   func(link netlink.Link) error { return netlink.LinkSetHardwareAddr(link, mac) },
+		what:  "MAC address",
+		want:  mac.String(),
+		have:  func(link netlink.Link) string { return link.Attrs().HardwareAddr.String() },
+		apply: func(link netlink.Link) error { return netlink.LinkSetHardwareAddr(link, mac) },
 	}
 }
 
-// masterTo releases the link if master is nil.
-func masterTo(master netlink.Link) setting {
-	index := 0
-	if master != nil {
-		index = master.Attrs().Index
-	}
+// masterTo releases the link if master is empty.
+func (l links) masterTo(master string) setting {
 	return setting{
-		what:    "master",
-		differs: func(link netlink.Link) bool { return link.Attrs().MasterIndex != index },
-		apply:   func(link netlink.Link) error { return netlink.LinkSetMasterByIndex(link, index) },
+		what: "master",
+		want: master,
+		have: func(link netlink.Link) string {
+			if link.Attrs().MasterIndex == 0 {
+				return ""
+			}
+			if current := l.masterOf(link.Attrs().Name); current != nil {
+				return current.Attrs().Name
+			}
+			return "a new link"
+		},
+		apply: func(link netlink.Link) error {
+			if master == "" {
+				return netlink.LinkSetNoMaster(link)
+			}
+			return netlink.LinkSetMaster(link, l[master])
+		},
 	}
 }
 
+// upTo is about the administrative state, and not the carrier.
 func upTo(up bool) setting {
 	apply := netlink.LinkSetDown
 	if up {
 		apply = netlink.LinkSetUp
 	}
-	return setting{what: "state", differs: func(link netlink.Link) bool { return isUp(link) != up }, apply: apply}
+	states := map[bool]string{true: "up", false: "down"}
+	return setting{what: "state", want: states[up], have: func(link netlink.Link) string { return states[isUp(link)] }, apply: apply}
 }
 
 // bondOptionsTo sets the options that the kernel can change while a bond has ports.
@@ -152,11 +170,21 @@ func bondOptionsTo(options bondOptions) setting {
 		bond, ok := link.(*netlink.Bond)
 		return ok && options.mode == lacpMode && bond.LacpRate != rate
 	}
+	describe := func(bond *netlink.Bond) string {
+		text := fmt.Sprintf("miimon %d xmitHashPolicy %s", bond.Miimon, bond.XmitHashPolicy)
+		if options.mode == lacpMode {
+			text += " lacpRate " + bond.LacpRate.String()
+		}
+		return text
+	}
 	return setting{
 		what: "bonding options",
-		differs: func(link netlink.Link) bool {
-			bond, ok := link.(*netlink.Bond)
-			return ok && (bond.Miimon != options.miimon || bond.XmitHashPolicy != policy || rateDiffers(link))
+		want: describe(&netlink.Bond{Miimon: options.miimon, XmitHashPolicy: policy, LacpRate: rate}),
+		have: func(link netlink.Link) string {
+			if bond, ok := link.(*netlink.Bond); ok {
+				return describe(bond)
+			}
+			return ""
 		},
 		apply: func(link netlink.Link) error {
 			update := netlink.NewLinkBond(ownAttrs(link.Attrs().Name, nil))

@@ -14,23 +14,30 @@ func (c *change) ensureLinks() error {
 	if err := c.removeUnwantedLinks(); err != nil {
 		return err
 	}
-	if err := c.releaseBorrowed(); err != nil {
-		return err
-	}
-	wanted := slices.DeleteFunc(slices.Clone(c.want.links), func(l link) bool {
-		return c.refused[l.name] != nil || c.refused[l.master] != nil || c.refused[l.parent] != nil
-	})
-	for _, want := range wanted {
-		if err := c.ensureLink(want); err != nil {
-			return err
+	return c.inOrder(c.releaseBorrowed, c.startLinks, c.finishLinks)
+}
+
+func (c *change) startLinks() error {
+	return each(c.mode, c.want.links, func(want link) (err error) {
+		if c.obstacle(want.name) == nil {
+			err = c.ensureLink(want)
 		}
-	}
-	for _, want := range wanted {
+		if err != nil {
+			// This keeps out the links that need it.
+			c.refused[want.name] = err
+		}
+		return err
+	})
+}
+
+func (c *change) finishLinks() error {
+	usable := slices.DeleteFunc(slices.Clone(c.want.links), func(l link) bool { return c.obstacle(l.name) != nil })
+	return each(c.mode, usable, func(want link) error {
 		if err := c.finishLink(want); err != nil {
 			return fmt.Errorf("link %s: %w", want.name, err)
 		}
-	}
-	return nil
+		return nil
+	})
 }
 
 // removeUnwantedLinks also removes the links whose fixed attributes have changed.
@@ -86,16 +93,27 @@ func (c *change) canKeep(have netlink.Link, want link) bool {
 }
 
 func (c *change) ensureLink(want link) error {
-	if want.kind == kindBorrowed {
-		return c.ensureBorrowed(want)
-	}
-	if c.links[want.name] == nil {
+	if want.kind != kindBorrowed && c.links[want.name] == nil {
 		if err := c.links.add(c.newLink(want)); err != nil {
 			return err
 		}
 	}
+	if master := c.want.link(want.master); master != nil && master.kind == kindBond && c.links.masterTo(want.master).differs(c.links[want.name]) {
+		// A bond accepts only a link that is down, and gives it the bond's MTU.
+		if err := c.links.set(want.name, upTo(false), c.links.masterTo(want.master)); err != nil {
+			return err
+		}
+	}
+	return c.links.set(want.name, c.settings(want)...)
+}
+
+// settings returns, in the order to apply them, the attributes that can change on a
+// link that exists. A bridge's MTU is left to finishLink.
+func (c *change) settings(want link) []setting {
 	var settings []setting
 	switch want.kind {
+	case kindBorrowed:
+		return c.borrowedSettings(want)
 	case kindBridge:
 		settings = append(settings, macTo(c.mac(want)))
 	case kindBond:
@@ -107,9 +125,9 @@ func (c *change) ensureLink(want link) error {
 	}
 	// Another program may attach a link to its own bridge, unless the config gives the link a master.
 	if master := c.links.masterOf(want.name); want.master != "" || (master != nil && isOwn(master)) {
-		settings = append(settings, masterTo(c.links[want.master]))
+		settings = append(settings, c.links.masterTo(want.master))
 	}
-	return c.links.set(want.name, append(settings, upTo(true))...)
+	return append(settings, upTo(true))
 }
 
 // finishLink does what has to wait until every link has its ports and its master.

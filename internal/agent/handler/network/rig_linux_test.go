@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/vishvananda/netlink"
 
+	"nodeconfig.dev/nodeconfig/internal/agent/engine"
 	"nodeconfig.dev/nodeconfig/internal/agent/handler"
 	"nodeconfig.dev/nodeconfig/internal/agent/state"
 )
@@ -48,17 +49,18 @@ func TestMain(m *testing.M) {
 
 // node is a network namespace, held by a thread that runs what it is sent.
 type node struct {
-	t       *testing.T
+	t       testing.TB
 	name    string
 	thread  int
 	work    chan func()
 	handler networkHandler
 }
 
-func newNode(t *testing.T, name string) *node {
+func newNode(t testing.TB, name string) *node {
 	dir, err := state.Open(t.TempDir(), "network")
 	require.NoError(t, err)
-	n := &node{t: t, name: name, work: make(chan func()), handler: networkHandler{dir}}
+	n := &node{t: t, name: name, work: make(chan func())}
+	n.start(dir)
 	t.Cleanup(func() {
 		close(n.work)
 		assert.NoError(t, dir.Close())
@@ -87,6 +89,13 @@ func newNode(t *testing.T, name string) *node {
 	return n
 }
 
+// start gives the node a handler that knows only what is on disk.
+func (n *node) start(dir *state.Dir) {
+	h, err := New(dir, &engine.Owners{})
+	require.NoError(n.t, err)
+	n.handler = h.(networkHandler)
+}
+
 // newPair returns two nodes whose eth0 links are 192.0.2.1 and 192.0.2.2.
 func newPair(t *testing.T) (a, b *node) {
 	a, b = newNode(t, "a"), newNode(t, "b")
@@ -113,16 +122,44 @@ func (n *node) sh(script string) string {
 	return string(output)
 }
 
-func (n *node) apply(config string) error { return n.request(config, false) }
+func (n *node) apply(config string) error {
+	n.t.Helper()
+	return n.request(config, handler.Request{})
+}
 
 // restore applies a config as the agent does after a reboot or a failure.
-func (n *node) restore(config string) error { return n.request(config, true) }
+func (n *node) restore(config string) error {
+	n.t.Helper()
+	return n.request(config, handler.Request{Repair: true, Cause: handler.CauseRollback})
+}
 
-func (n *node) request(config string, repair bool) error {
-	return n.do(func() error {
-		_, err := n.handler.Apply(n.t.Context(), handler.Request{NodeName: n.name, Config: []byte(config), Repair: repair})
+// repair applies a config as the agent does when it has found drift.
+func (n *node) repair(config string) error {
+	n.t.Helper()
+	return n.request(config, handler.Request{Cause: handler.CauseDrift})
+}
+
+// request expects no drift after a success.
+func (n *node) request(config string, request handler.Request) error {
+	n.t.Helper()
+	request.NodeName, request.Config = n.name, []byte(config)
+	err := n.do(func() error {
+		_, err := n.handler.Apply(n.t.Context(), request)
 		return err
 	})
+	if err == nil {
+		assert.Empty(n.t, n.diff(config), "right after applying %s", config)
+	}
+	return err
+}
+
+func (n *node) diff(config string) (differences []handler.Difference) {
+	n.t.Helper()
+	require.NoError(n.t, n.do(func() (err error) {
+		differences, err = n.handler.Diff(n.t.Context(), handler.Request{NodeName: n.name, Config: []byte(config)})
+		return err
+	}))
+	return differences
 }
 
 // assertRefuses expects the config to fail with the text, and to change nothing.
@@ -139,12 +176,13 @@ func (n *node) assertRefuses(config, text string) {
 // reboot returns a node with the same state directory and an empty kernel.
 func (n *node) reboot() *node {
 	rebooted := newNode(n.t, n.name)
-	rebooted.handler = n.handler
+	rebooted.start(n.handler.dir)
 	return rebooted
 }
 
 func (n *node) remove() {
 	require.NoError(n.t, n.do(func() error { return n.handler.Remove(n.t.Context(), handler.Request{}) }))
+	assert.Empty(n.t, n.diff(`{}`), "right after the removal")
 }
 
 // snapshot is all that the handler can change, without what the kernel varies.

@@ -23,10 +23,13 @@ var routeTypes = map[string]int{
 	"prohibit":    syscall.RTN_PROHIBIT,
 }
 
-func (c *change) ensureRoutes() error {
-	listed, err := listRoutes(func(r netlink.Route) bool { return r.Protocol == routeProtocol || isBackstop(r) })
+var errRouteTaken = errors.New("the node has one with the same metric that the agent did not make; delete it, or choose another metric")
+
+// ownRoutes returns the handler's routes on the node, divided by whether the plan has their keys.
+func (c *change) ownRoutes() (kept map[routeKey]*netlink.Route, unwanted []netlink.Route, err error) {
+	listed, err := listOwnRoutes()
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
 	wanted := map[routeKey]bool{}
 	for _, r := range c.want.routes {
@@ -35,13 +38,24 @@ func (c *change) ensureRoutes() error {
 	for _, r := range backstops(c.want) {
 		wanted[keyOf(r)] = true
 	}
-	// Deletions go first: one of these may be what makes a gateway unreachable.
-	own := map[routeKey]*netlink.Route{}
+	kept = map[routeKey]*netlink.Route{}
 	for _, have := range listed {
 		if wanted[keyOf(have)] {
-			own[keyOf(have)] = &have
-			continue
+			kept[keyOf(have)] = &have
+		} else {
+			unwanted = append(unwanted, have)
 		}
+	}
+	return kept, unwanted, nil
+}
+
+func (c *change) ensureRoutes() error {
+	own, unwanted, err := c.ownRoutes()
+	if err != nil {
+		return err
+	}
+	// Deletions go first: one of these may be what makes a gateway unreachable.
+	for _, have := range unwanted {
 		// With no next hop, the request deletes every path of the route.
 		all := netlink.Route{Dst: have.Dst, Table: have.Table, Priority: have.Priority, Protocol: have.Protocol, Scope: have.Scope, Type: have.Type}
 		if err := netlink.RouteDel(&all); err != nil && !errors.Is(err, syscall.ESRCH) {
@@ -65,12 +79,12 @@ func (c *change) ensureRoute(r route, have *netlink.Route) error {
 	case err != nil:
 	case have == nil:
 		err = netlink.RouteAdd(want)
-	case have.Type != want.Type || !samePaths(paths(*have), paths(*want)):
+	case !sameRoute(*have, *want):
 		err = netlink.RouteReplace(want)
 	}
 	switch {
 	case errors.Is(err, syscall.EEXIST):
-		return errors.New("the node has one with the same metric that the agent did not make; delete it, or choose another metric")
+		return errRouteTaken
 	case isUnreachable(err):
 		var gateways []string
 		for _, hop := range r.nextHops {
@@ -78,9 +92,17 @@ func (c *change) ensureRoute(r route, have *netlink.Route) error {
 				gateways = append(gateways, hop.gateway.String())
 			}
 		}
-		return fmt.Errorf("gateway %s is on none of the node's networks; choose one that is", strings.Join(gateways, " or "))
+		return unreachableGateway(strings.Join(gateways, " or "))
 	}
 	return err
+}
+
+func unreachableGateway(gateway string) error {
+	return fmt.Errorf("gateway %s is on none of the node's networks; choose one that is", gateway)
+}
+
+func sameRoute(have, want netlink.Route) bool {
+	return have.Type == want.Type && samePaths(paths(have), paths(want))
 }
 
 func (c *change) newRoute(r route) (*netlink.Route, error) {
@@ -125,14 +147,37 @@ func samePaths(have, want []*netlink.NexthopInfo) bool {
 	return len(have) == len(want)
 }
 
-// listRoutes looks in every table. It holds only the routes that match, because a
-// routing daemon may have a million.
+// listOwnRoutes lets the kernel skip the routes of other programs.
+func listOwnRoutes() ([]netlink.Route, error) {
+	socket, err := netlink.NewHandle(syscall.NETLINK_ROUTE)
+	if err != nil {
+		return nil, fmt.Errorf("cannot list routes: %w", err)
+	}
+	defer socket.Close()
+	_ = socket.SetSocketTimeout(netlink.GetSocketTimeout()) // It fails only for a timeout near 0.
+	// Before Linux 4.20 this fails, and the kernel then ignores the filters.
+	_ = socket.SetStrictCheck(true)
+
+	routes, err := filterRoutes(socket, netlink.Route{Protocol: routeProtocol}, func(r netlink.Route) bool { return r.Protocol == routeProtocol })
+	if err != nil {
+		return nil, err
+	}
+	unreachable, err := filterRoutes(socket, netlink.Route{Protocol: syscall.RTPROT_KERNEL, Type: syscall.RTN_UNREACHABLE}, isBackstop)
+	return append(routes, unreachable...), err
+}
+
+// listRoutes reads every route of every table. It holds only the routes that match,
+// because a routing daemon may have a million.
 func listRoutes(match func(netlink.Route) bool) ([]netlink.Route, error) {
+	return filterRoutes(&netlink.Handle{}, netlink.Route{}, match)
+}
+
+func filterRoutes(socket *netlink.Handle, filter netlink.Route, match func(netlink.Route) bool) ([]netlink.Route, error) {
 	var all []netlink.Route
 	for _, family := range families {
 		routes, err := dump(func() (found []netlink.Route, err error) {
 			// Filtering on no table in particular lists them all.
-			err = netlink.RouteListFilteredIter(family, &netlink.Route{}, netlink.RT_FILTER_TABLE, func(r netlink.Route) bool {
+			err = socket.RouteListFilteredIter(family, &filter, netlink.RT_FILTER_TABLE, func(r netlink.Route) bool {
 				if match(r) {
 					found = append(found, r)
 				}

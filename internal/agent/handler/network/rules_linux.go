@@ -37,38 +37,57 @@ func lacksFamily(err error) bool {
 	return errors.Is(err, syscall.EAFNOSUPPORT) || errors.Is(err, syscall.EOPNOTSUPP)
 }
 
-func (c *change) ensureRules() error {
-	present, hasVRFs := map[rule]bool{}, len(c.want.linksOf(kindVRF)) > 0
+// diffRules returns the plan's rules that the node lacks, and the handler's rules that the plan lacks.
+func (c *change) diffRules() (missing, unwanted []rule, err error) {
+	missing, hasVRFs := slices.Clone(c.want.rules), len(c.want.linksOf(kindVRF)) > 0
 	for _, family := range families {
 		rules, err := listRules(family)
 		if err != nil {
-			return err
+			return nil, nil, err
 		}
 		for _, have := range rules {
 			r := rule{priority: have.Priority, table: have.Table, from: selector(have.Src, family), to: selector(have.Dst, family)}
 			switch {
 			case !isOwnRule(have) || (hasVRFs && isVRFRule(have)):
 			case slices.Contains(c.want.rules, r):
-				present[r] = true
+				missing = slices.DeleteFunc(missing, func(other rule) bool { return other == r })
 			default:
-				if err := netlink.RuleDel(ownRule(family, have.Priority)); err != nil && !errors.Is(err, syscall.ENOENT) {
-					return fmt.Errorf("cannot delete rule %d: %w", have.Priority, err)
-				}
+				unwanted = append(unwanted, r)
 			}
 		}
 	}
-	for _, r := range c.want.rules {
-		if present[r] {
-			continue
+	return missing, unwanted, nil
+}
+
+func (c *change) ensureRules() error {
+	missing, unwanted, err := c.diffRules()
+	if err != nil {
+		return err
+	}
+	for _, r := range unwanted {
+		// The mark alone makes it the handler's, whatever its protocol.
+		marked := ownRule(familyOf(r.from), r.priority)
+		marked.Protocol = syscall.RTPROT_UNSPEC
+		if err := netlink.RuleDel(marked); err != nil && !errors.Is(err, syscall.ENOENT) {
+			return fmt.Errorf("cannot delete rule %d: %w", r.priority, err)
 		}
+	}
+	return each(c.mode, missing, func(r rule) error {
 		// The family follows from the prefixes.
 		want := ownRule(netlink.FAMILY_ALL, r.priority)
 		want.Table, want.Src, want.Dst = r.table, toIPNet(r.from), toIPNet(r.to)
 		if err := netlink.RuleAdd(want); err != nil {
 			return fmt.Errorf("cannot add rule %d: %w", r.priority, err)
 		}
+		return nil
+	})
+}
+
+func familyOf(prefix netip.Prefix) int {
+	if prefix.Addr().Is6() {
+		return netlink.FAMILY_V6
 	}
-	return nil
+	return netlink.FAMILY_V4
 }
 
 func selector(network *net.IPNet, family int) netip.Prefix {

@@ -2,6 +2,7 @@ apiVersion: apps/v1
 kind: DaemonSet
 metadata:
   name: nodeconfig-agent
+  namespace: nodeconfig-agents
   labels:
     app.kubernetes.io/name: nodeconfig-agent
 spec:

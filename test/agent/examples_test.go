@@ -83,8 +83,8 @@ func TestGoExampleAppliesRefusesAndRemoves(t *testing.T) {
 }
 
 func TestExampleDaemonSetIsAcceptedAndItsArgumentsAreValid(t *testing.T) {
-	t.Parallel()
 	c, example := harness.Shared(t), harness.Path(t, "artifacts", "agent")
+	t.Cleanup(func() { c.Kubectl("delete", "-k", example, "--timeout="+harness.Timeout.String()) })
 	result := c.TryKubectl("", "apply", "--validate=strict", "-k", example)
 	require.Zero(t, result.ExitCode, result.Stderr)
 	assert.Empty(t, result.Stderr, "Pod Security has nothing to warn of")

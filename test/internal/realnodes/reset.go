@@ -11,7 +11,8 @@ ip link delete group 1852008039 2>/dev/null || true`
 const resetCluster = `kinds=clusterconfigs,componentpolicies
 kubectl delete $kinds --all --wait=false
 kubectl get $kinds -o name | xargs -r kubectl patch --type=merge -p '{"metadata":{"finalizers":null}}' || true
-kubectl delete $kinds,componentreleases,configrevisions,nodereports --all`
+kubectl delete $kinds,componentreleases,configrevisions,nodereports --all
+kubectl delete secrets --namespace=nodeconfig-secrets --all --wait=false`
 
 // reset runs last in each test, after its agents have stopped.
 func (c *Cluster) reset() {

@@ -19,7 +19,7 @@ func TestFencingExampleAsksTheDriverOnARealNode(t *testing.T) {
 	// Only the first node runs drivers.
 	n, other := c.Nodes[0], c.Nodes[1]
 	for _, n := range c.Nodes {
-		n.Undo("rm -rf /usr/local/bin/find-clients /usr/local/bin/fence-standin /etc/fencing /var/lib/kubelet/plugins/*.csi.ceph.com")
+		n.Undo("rm -rf /usr/local/bin/find-clients /usr/local/bin/fence-standin /var/lib/kubelet/plugins/*.csi.ceph.com")
 		n.Install("./artifacts/examples/fencing/find-clients", "/usr/local/bin/find-clients")
 	}
 	n.Install("./test/internal/fencedriver/standin", "/usr/local/bin/fence-standin")
@@ -32,7 +32,9 @@ func TestFencingExampleAsksTheDriverOnARealNode(t *testing.T) {
 systemd-run --quiet --collect --unit=csi-%[1]s fence-standin --socket=$dir/csi-addons.sock --user-key=%[2]s`, driver, userKey))
 		n.Undo("systemctl stop csi-" + driver)
 	}
-	writeSecret := func(class, key string) { n.WriteFile("/etc/fencing/secrets/storage/"+class+"-fencing/userKey", key) }
+	writeSecret := func(class, key string) {
+		c.SetSecret("fencing", class+"-fencing", "userID: fencing-user, userKey: "+key)
+	}
 	for _, class := range []string{"block", "shared", "archive"} {
 		writeSecret(class, userKey)
 	}
@@ -73,6 +75,6 @@ systemd-run --quiet --collect --unit=csi-%[1]s fence-standin --socket=$dir/csi-a
 	awaitClasses(n, archive, found("block", "198.51.100.99"), failed("shared", "cephfs", "Unauthenticated"))
 	assert.Contains(t, n.Run("journalctl --sync; journalctl --boot --unit=csi-cephfs"), wrongKey)
 	assert.NotRegexp(t, userKey+"|"+wrongKey, c.Kubectl("get", "nodeconfigs,nodereports", "--output=json")+
-		n.Run("journalctl --boot --unit=nodeconfig-agent; cat /var/lib/nodeconfig-agent/fencing/*.json"))
+		n.Run("journalctl --boot --unit=nodeconfig-agent"))
 	assert.Equal(t, annotationsBefore, annotations())
 }

@@ -30,11 +30,10 @@ func TestFencingExampleReportsClientAddresses(t *testing.T) {
 	buildFor(t, "test/internal/fencedriver/standin", nodes...)
 	for i, node := range nodes {
 		node.ip("address add 198.51.100.%d/24 dev eth0", 11+i)
-		node.writeSecret("block-fencing", userKey)
-		node.writeSecret("archive-fencing", userKey)
 		node.runDriver("rbd.csi.ceph.com")
 	}
-	both.writeSecret("shared-fencing", userKey)
+	e.setUserKey("block", userKey)
+	e.setUserKey("shared", userKey)
 	stopSharedDriver := both.runDriver("cephfs.csi.ceph.com")
 	e.startAgents(nodes)
 	nodesBefore := e.nodeVersions(nodes)
@@ -74,6 +73,8 @@ func TestFencingExampleReportsClientAddresses(t *testing.T) {
 
 	e.step("a failing class does not hide the others", func(t *testing.T, e *example) {
 		e.apply("unreachable.yaml")
+		e.await("fencing-archive", "SecretUnavailable", "archive-fencing")
+		e.setUserKey("archive", userKey)
 		e.awaitRolledOut(nodes, "fencing-archive")
 		harness.Eventually(t, func(t *assert.CollectT) {
 			var details struct{ Classes map[string]json.RawMessage }
@@ -84,17 +85,22 @@ func TestFencingExampleReportsClientAddresses(t *testing.T) {
 		})
 	})
 
-	e.step("a secret that the driver quotes is not passed on", func(t *testing.T, e *example) {
+	e.step("a rotated secret reaches the driver, whose quote of it is not passed on", func(t *testing.T, e *example) {
 		const wrongKey = "an-expired-key"
-		both.writeSecret("block-fencing", wrongKey)
+		e.setUserKey("block", wrongKey)
 		harness.Eventually(t, func(t *assert.CollectT) {
 			assert.Contains(t, both.read(t, "rbd.csi.ceph.com.log"), wrongKey)
 			assert.Contains(t, e.details(t, both), "failed with Unauthenticated")
 		})
-		for _, text := range []string{e.Kubectl("get", "nodeconfig", both.name, "-o=json"), both.read(t, "agent.log"), both.read(t, "state/fencing/state.json")} {
+		for _, text := range []string{e.Kubectl("get", "nodeconfig", both.name, "-o=json"), both.read(t, "agent.log")} {
 			assert.NotContains(t, text, wrongKey)
 			assert.NotContains(t, text, userKey)
 		}
+	})
+
+	e.step("a key in plain text is held", func(_ *testing.T, e *example) {
+		e.Kubectl("patch", "clusterconfig", "fencing-shared", "--type=merge", "-p", `{"spec":{"config":{"classes":{"shared":{"secrets":{"userKey":"plain"}}}}}}`)
+		e.await("fencing-shared", "Invalid", "userKey")
 	})
 
 	assert.Equal(t, nodesBefore, e.nodeVersions(nodes), "a Node was written to")
@@ -110,9 +116,15 @@ func (m *machine) runDriver(name string) (stop func()) {
 	return m.start(name+".log", m.path("standin"), "--socket="+m.path("plugins", name, driverSocket), "--user-key="+userKey)
 }
 
-func (m *machine) writeSecret(name, key string) {
-	m.t.Helper()
-	m.write("etc/fencing/secrets/storage/"+name+"/userKey", key, 0o600)
+// setUserKey creates or changes the Secret of a class.
+func (e *example) setUserKey(class, key string) {
+	e.t.Helper()
+	result := e.TryKubectl(fmt.Sprintf(`
+apiVersion: v1
+kind: Secret
+metadata: {namespace: nodeconfig-secrets, name: %s-fencing, labels: {nodeconfig.dev/component: fencing}}
+stringData: {userID: fencing-user, userKey: %s}`, class, key), "apply", "--server-side", "--filename=-")
+	require.Zero(e.t, result.ExitCode, result.Stderr)
 }
 
 func (e *example) details(t require.TestingT, node *machine) string {

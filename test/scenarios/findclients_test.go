@@ -53,19 +53,6 @@ func TestFindClientsReportsEachClassByItself(t *testing.T) {
 	m := newMachine(t, "find")
 	buildFor(t, findClients, m)
 
-	// The secret storage/mounted is laid out as the kubelet does it.
-	m.write("secrets/storage/mounted/..2026_01_01/userKey", userKey+"\n", 0o600)
-	m.write("secrets/storage/mounted/..2026_01_01/.empty", "", 0o600)
-	m.write("secrets/storage/plain/userKey", userKey, 0o600)
-	m.write("secrets/storage/binary/userKey", userKey+"\xff", 0o600)
-	m.write("secrets/storage/nested/userKey/file", userKey, 0o600)
-	m.write("outside/userKey", userKey, 0o600)
-	for link, target := range map[string]string{
-		"mounted/..data": "..2026_01_01", "mounted/userKey": "..data/userKey", "mounted/.empty": "..data/.empty", "link": "../../outside",
-	} {
-		require.NoError(t, os.Symlink(target, m.path("secrets/storage", link)))
-	}
-
 	requests := make(chan fencedriver.Request, 1)
 	m.serveDriver("recording", func(_ context.Context, request fencedriver.Request) ([]fencedriver.Client, error) {
 		requests <- request
@@ -83,32 +70,25 @@ func TestFindClientsReportsEachClassByItself(t *testing.T) {
 	crashed.SetUnlinkOnClose(false)
 	require.NoError(t, crashed.Close())
 
-	tests := map[string]struct{ driver, namespace, name, wantJSON, wantError string }{
-		"sorted": {driver: "good", namespace: "storage", name: "plain", wantJSON: `{"clients": [
+	tests := map[string]struct{ driver, wantJSON, wantError string }{
+		"sorted": {driver: "good", wantJSON: `{"clients": [
 			{"id": "a", "cidrs": ["192.0.2.2/32"]}, {"id": "b", "cidrs": ["192.0.2.1/24", "192.0.2.9/32", "2001:db8::1/128"]}]}`},
-		"no clients":          {driver: "recording", namespace: "storage", name: "mounted", wantJSON: `{"clients": []}`},
-		"absent driver":       {driver: "absent", namespace: "storage", name: "missing"},
-		"crashed driver":      {driver: "crashed", namespace: "storage", name: "missing"},
-		"hung driver":         {driver: "hung", namespace: "storage", name: "plain", wantError: "failed with DeadlineExceeded"},
-		"careless driver":     {driver: "careless", namespace: "storage", name: "plain", wantError: "driver careless: GetFenceClients failed with PermissionDenied"},
-		"bad address":         {driver: "no-cidr", namespace: "storage", name: "plain", wantError: "not in CIDR notation"},
-		"no address":          {driver: "no-address", namespace: "storage", name: "plain", wantError: "no id or no address"},
-		"huge answer":         {driver: "huge", namespace: "storage", name: "plain", wantError: "does not fit"},
-		"path as driver":      {driver: "../plugins/good", namespace: "storage", name: "plain", wantError: "is not the name of a CSI driver"},
-		"path as namespace":   {driver: "good", namespace: "..", name: "outside", wantError: "is not the name of a namespace"},
-		"path as name":        {driver: "good", namespace: "storage", name: "../../outside", wantError: "is not the name of a Secret"},
-		"no name":             {driver: "good", namespace: "storage", wantError: "is not the name of a Secret"},
-		"link to the outside": {driver: "good", namespace: "storage", name: "link", wantError: "path escapes"},
-		"missing secret":      {driver: "good", namespace: "storage", name: "missing", wantError: "cannot read secret storage/missing"},
-		"binary secret":       {driver: "good", namespace: "storage", name: "binary", wantError: `key "userKey" is not UTF-8`},
-		"directory as key":    {driver: "good", namespace: "storage", name: "nested", wantError: `key "userKey" is not a regular file`},
+		"no clients":      {driver: "recording", wantJSON: `{"clients": []}`},
+		"absent driver":   {driver: "absent"},
+		"crashed driver":  {driver: "crashed"},
+		"hung driver":     {driver: "hung", wantError: "failed with DeadlineExceeded"},
+		"careless driver": {driver: "careless", wantError: "driver careless: GetFenceClients failed with PermissionDenied"},
+		"bad address":     {driver: "no-cidr", wantError: "not in CIDR notation"},
+		"no address":      {driver: "no-address", wantError: "no id or no address"},
+		"huge answer":     {driver: "huge", wantError: "does not fit"},
+		"path as driver":  {driver: "../plugins/good", wantError: "is not the name of a CSI driver"},
 	}
 	var classes []string
 	for name, test := range tests {
-		classes = append(classes, fmt.Sprintf(`%q: {"provisioner": %q, "parameters": {"pool": "é", "secretNamespace": %q, "secretName": %q}}`,
-			name, test.driver, test.namespace, test.name))
+		classes = append(classes, fmt.Sprintf(`%q: {"provisioner": %q, "parameters": {"pool": "é"}, "secrets": {"userKey": %q, ".empty": ""}}`,
+			name, test.driver, userKey+"\n"))
 	}
-	command := m.command(m.path("find-clients"), "--plugins-dir=plugins", "--secrets-dir=secrets", "--timeout=10s")
+	command := m.command(m.path("find-clients"), "--plugins-dir=plugins", "--timeout=10s")
 	command.Stdin = strings.NewReader(`{"classes": {` + strings.Join(classes, ",") + `}}`)
 	output, err := command.CombinedOutput()
 	require.NoError(t, err, "%s", output)
@@ -131,7 +111,7 @@ func TestFindClientsReportsEachClassByItself(t *testing.T) {
 	}
 	require.Len(t, requests, 1)
 	assert.Equal(t, fencedriver.Request{
-		Parameters: map[string]string{"pool": "é", "secretNamespace": "storage", "secretName": "mounted"},
+		Parameters: map[string]string{"pool": "é"},
 		Secrets:    map[string]string{"userKey": userKey + "\n", ".empty": ""},
 	}, <-requests)
 }

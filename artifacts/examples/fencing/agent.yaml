@@ -8,5 +8,4 @@ components:
     details:
     - /usr/local/bin/find-clients
     - --plugins-dir=/var/lib/kubelet/plugins
-    - --secrets-dir=/etc/fencing/secrets
   refreshInterval: 10s

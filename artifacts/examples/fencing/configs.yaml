@@ -5,6 +5,9 @@ metadata:
   name: fencing-block
 spec:
   component: fencing
+  secrets:
+    block-user: {name: block-fencing, key: userID}
+    block-key: {name: block-fencing, key: userKey}
   config:
     classes:
       block:
@@ -12,8 +15,9 @@ spec:
         parameters:
           clusterID: ceph-east
           monitors: 198.51.100.1:3300,198.51.100.2:3300
-          secretName: block-fencing
-          secretNamespace: storage
+        secrets:
+          userID: {$secret: block-user}
+          userKey: {$secret: block-key}
   rollout:
     canarySeconds: 1
     maxUnavailable: 100%
@@ -24,6 +28,9 @@ metadata:
   name: fencing-shared
 spec:
   component: fencing
+  secrets:
+    shared-user: {name: shared-fencing, key: userID}
+    shared-key: {name: shared-fencing, key: userKey}
   config:
     classes:
       shared:
@@ -31,8 +38,9 @@ spec:
         parameters:
           clusterID: ceph-east
           monitors: 198.51.100.1:3300
-          secretName: shared-fencing
-          secretNamespace: storage
+        secrets:
+          userID: {$secret: shared-user}
+          userKey: {$secret: shared-key}
   rollout:
     canarySeconds: 1
     maxUnavailable: 100%

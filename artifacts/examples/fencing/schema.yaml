@@ -12,19 +12,24 @@ spec:
         default: {}
         additionalProperties:
           type: object
-          required: [provisioner, parameters]
+          required: [provisioner, parameters, secrets]
           properties:
             provisioner:
               type: string
               maxLength: 63
               pattern: '^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$'
-            # The driver gets all of these. It decides what the others mean.
+            # The driver gets all of these. It decides what they mean.
             parameters:
               type: object
               additionalProperties: {type: string}
-              x-kubernetes-validations:
-              - rule: "'secretName' in self && 'secretNamespace' in self"
-                message: set secretName and secretNamespace
+            # Each value names an entry of spec.secrets, so a key in plain text is held.
+            secrets:
+              type: object
+              additionalProperties:
+                type: object
+                required: [$secret]
+                properties:
+                  $secret: {type: string}
   rollout:
     canarySeconds: 1
     maxUnavailable: 100%

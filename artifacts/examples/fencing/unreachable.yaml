@@ -5,6 +5,9 @@ metadata:
   name: fencing-archive
 spec:
   component: fencing
+  secrets:
+    archive-user: {name: archive-fencing, key: userID}
+    archive-key: {name: archive-fencing, key: userKey}
   config:
     classes:
       archive:
@@ -12,8 +15,9 @@ spec:
         parameters:
           clusterID: ceph-west
           monitors: 203.0.113.1:3300
-          secretName: archive-fencing
-          secretNamespace: storage
+        secrets:
+          userID: {$secret: archive-user}
+          userKey: {$secret: archive-key}
   rollout:
     canarySeconds: 1
     maxUnavailable: 100%

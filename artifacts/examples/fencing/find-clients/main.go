@@ -31,6 +31,8 @@ type config struct {
 type class struct {
 	Provisioner string            `json:"provisioner"`
 	Parameters  map[string]string `json:"parameters"`
+	// Secrets has the values, which the agent has put in place of each {$secret: NAME}.
+	Secrets map[string]string `json:"secrets"`
 }
 
 type details struct {
@@ -44,14 +46,13 @@ type finding struct {
 }
 
 type finder struct {
-	pluginsDir, secretsDir string
-	timeout                time.Duration
+	pluginsDir string
+	timeout    time.Duration
 }
 
 func main() {
 	var f finder
 	flag.StringVar(&f.pluginsDir, "plugins-dir", "/var/lib/kubelet/plugins", "The directory in which each CSI driver has DRIVER/"+socketName+".")
-	flag.StringVar(&f.secretsDir, "secrets-dir", "/etc/fencing/secrets", "The directory in which each secret has a file NAMESPACE/NAME/KEY for each key.")
 	flag.DurationVar(&f.timeout, "timeout", 20*time.Second, "How long the drivers may take. Keep it below the agent's timeout for the command.")
 	flag.Parse()
 	if err := f.run(os.Stdin, os.Stdout); err != nil {
@@ -96,15 +97,10 @@ func (f finder) find(ctx context.Context, class class) ([]client, error) {
 		return nil, fmt.Errorf("provisioner %q is not the name of a CSI driver", class.Provisioner)
 	}
 	socket := filepath.Join(f.pluginsDir, class.Provisioner, socketName)
-	// A node without the driver need not have the secret.
 	if err := probe(ctx, socket); err != nil {
 		return nil, err
 	}
-	secret, err := readSecret(f.secretsDir, class.Parameters["secretNamespace"], class.Parameters["secretName"])
-	if err != nil {
-		return nil, err
-	}
-	clients, err := getFenceClients(ctx, socket, request{parameters: class.Parameters, secrets: secret})
+	clients, err := getFenceClients(ctx, socket, request{parameters: class.Parameters, secrets: class.Secrets})
 	if err != nil {
 		return nil, fmt.Errorf("driver %s: %w", class.Provisioner, err)
 	}

@@ -101,6 +101,8 @@ func TestCommandsThatTheSandboxSuggestsWorkWhenPasted(t *testing.T) {
 	output, err := exec.CommandContext(ctx, "sh", "-c", script).CombinedOutput()
 	require.NoError(t, err, "%s\n%s", script, output)
 	assert.Contains(t, string(output), "no worker is running")
+	assert.Contains(t, string(output), "web was repaired on node-0 (1)")
+	assert.NotContains(t, string(output), "edited by hand")
 
 	for _, node := range []string{"node-0", "node-1", "node-2"} {
 		harness.Eventually(t, func(t *assert.CollectT) {

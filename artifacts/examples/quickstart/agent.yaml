@@ -5,6 +5,8 @@ components:
 - name: web
   file:
     path: web.yaml
+  # Undo any edit by hand. With Report, the default, the agent would only list it.
+  drift: Repair
   checks:
   # Stands in for a real server's health endpoint: with no workers it is down.
   - name: serving

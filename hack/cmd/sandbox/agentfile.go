@@ -15,6 +15,8 @@ type agentFile struct {
 	content []byte
 	// companions are keyed by their path relative to the file's directory.
 	companions map[string]companion
+	// roots are those of the host handlers, relative to an agent's directory.
+	roots []string
 }
 
 type companion struct {
@@ -36,6 +38,13 @@ func readAgentFile(path string) (*agentFile, error) {
 		if component.Network != nil {
 			return nil, fmt.Errorf("%s: the network handler of %s would change this machine's network; run that agent on a real node", path, component.Name)
 		}
+		if host := component.Host; host != nil {
+			if !filepath.IsLocal(host.Root) {
+				return nil, fmt.Errorf("%s: the host handler of %s would change this machine, because its root is outside the agent's own directory; "+
+					"give it a relative one, such as root: host", path, component.Name)
+			}
+			file.roots = append(file.roots, host.Root)
+		}
 		for _, word := range commandWords(component) {
 			_ = file.add(filepath.Dir(path), word) // Most words are not file names.
 		}
@@ -54,7 +63,7 @@ func commandWords(component settings.Component) []string {
 		words = slices.Concat(handler.Validate, handler.Reload)
 	}
 	if handler := component.Command; handler != nil {
-		words = slices.Concat(handler.Apply, handler.Remove, handler.Details)
+		words = slices.Concat(handler.Apply, handler.Remove, handler.Details, handler.Diff)
 	}
 	for _, check := range component.Checks {
 		words = append(words, check.Command...)
@@ -77,9 +86,14 @@ func (f *agentFile) add(dir, name string) error {
 	return err
 }
 
-// copyCompanions copies the companions into an agent's working directory, where its
+// prepare puts the roots and the companions into an agent's working directory, where its
 // relative paths start.
-func (f *agentFile) copyCompanions(dir string) error {
+func (f *agentFile) prepare(dir string) error {
+	for _, root := range f.roots {
+		if err := os.MkdirAll(filepath.Join(dir, root), 0o700); err != nil {
+			return err
+		}
+	}
 	for name, c := range f.companions {
 		path := filepath.Join(dir, name)
 		if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {

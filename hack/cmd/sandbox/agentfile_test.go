@@ -19,7 +19,7 @@ func TestFilesThatTheAgentsFileNamesGoWithIt(t *testing.T) {
 	}))
 	file, err := readAgentFile(filepath.Join(from, "agent.yaml"))
 	require.NoError(t, err)
-	require.NoError(t, file.copyCompanions(to))
+	require.NoError(t, file.prepare(to))
 	assert.FileExists(t, filepath.Join(to, "sub", "a.tmpl"))
 	assert.NoFileExists(t, filepath.Join(to, "unrelated"))
 	info, err := os.Stat(filepath.Join(to, "reload"))
@@ -34,4 +34,23 @@ func TestFilesThatTheAgentsFileNamesGoWithIt(t *testing.T) {
 func TestNetworkHandlerIsRefused(t *testing.T) {
 	_, err := readAgentFile("../../../artifacts/examples/network/agent.yaml")
 	assert.ErrorContains(t, err, "would change this machine's network")
+}
+
+func TestHostHandlerGetsItsRootOnlyInsideTheAgentsDirectory(t *testing.T) {
+	read := func(host string) (*agentFile, error) {
+		path := filepath.Join(t.TempDir(), "agent.yaml")
+		text := "{apiVersion: agent.nodeconfig.dev/v1alpha1, kind: AgentConfiguration, components: [{name: a, host: {" + host + "}}]}"
+		require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
+		return readAgentFile(path)
+	}
+	for _, host := range []string{"", "root: /", "root: " + t.TempDir(), "root: ..", "root: a/../../node-1"} {
+		_, err := read(host)
+		assert.ErrorContains(t, err, "its root is outside the agent's own directory", host)
+	}
+
+	file, err := read("root: a/b")
+	require.NoError(t, err)
+	dir := t.TempDir()
+	require.NoError(t, file.prepare(dir))
+	assert.DirExists(t, filepath.Join(dir, "a", "b"))
 }

@@ -33,7 +33,7 @@ func startAgents(ctx context.Context, box *sandbox.Sandbox, nodes int, file *age
 		}
 	}
 	for _, node := range sandbox.NewNodes("node", nodes, nil) {
-		if err := file.copyCompanions(box.Path("nodes", node.Name)); err != nil {
+		if err := file.prepare(box.Path("nodes", node.Name)); err != nil {
 			return err
 		}
 		if _, err := box.StartAgent(ctx, node.Name, file.content); err != nil {
@@ -101,7 +101,9 @@ In another terminal:
 func suggestions(box *sandbox.Sandbox, agents bool) string {
 	look := "kubectl get nodeconfig node-0 -o yaml"
 	follow := "kubectl wait --for=condition=Ready clusterconfig/web-workers --timeout=2m"
+	repairs := ""
 	if _, err := os.Stat(box.Path("bin", "kubectl-nodeconfig")); err == nil {
+		repairs = "  kubectl nodeconfig drift\n"
 		look = "kubectl nodeconfig explain node-0"
 		follow = "kubectl nodeconfig rollout status web-workers"
 	}
@@ -116,7 +118,12 @@ Roll out a good change:
 	}
 	return text + `  cat nodes/node-0/web.yaml
 
-Then a bad one, which reaches one node and is undone:
+Break a file by hand, and see its agent repair it:
+  echo 'edited by hand' > nodes/node-0/web.yaml
+  kubectl wait --for='jsonpath={.status.components[0].repairs}' nodeconfig/node-0
+  cat nodes/node-0/web.yaml
+` + repairs + `
+Then a bad change, which reaches one node and is undone:
   kubectl apply -f artifacts/examples/quickstart/bad-change.yaml
   kubectl wait --for=condition=Stalled clusterconfig/web-workers
   kubectl describe clusterconfig web-workers

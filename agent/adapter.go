@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"nodeconfig.dev/nodeconfig/apis/nodeconfig/v1alpha1"
 	internal "nodeconfig.dev/nodeconfig/internal/agent"
 	"nodeconfig.dev/nodeconfig/internal/agent/check"
 	"nodeconfig.dev/nodeconfig/internal/agent/handler"
@@ -20,11 +21,13 @@ const defaultTimeout = 30 * time.Second
 
 func (c Component) adapt() (internal.Component, error) {
 	base := adapter{c.Handler, cmp.Or(c.Timeout, defaultTimeout)}
-	result := internal.Component{Settings: settings.Component{Name: c.Name, RefreshInterval: settings.Duration(c.RefreshInterval)}, Handler: base}
+	result := internal.Component{Settings: settings.Component{Name: c.Name, Disruption: settings.Disruption(c.Disruption), RefreshInterval: settings.Duration(c.RefreshInterval)}, Handler: base}
 	differ, compares := c.Handler.(Differ)
 	switch {
 	case c.Handler == nil:
 		return result, fmt.Errorf("component %s has no Handler", c.Name)
+	case !v1alpha1.DisruptionReboot.Covers(c.Disruption):
+		return result, fmt.Errorf("component %s has the unknown Disruption %q; use Drain, Reboot or none", c.Name, c.Disruption)
 	case c.Timeout < 0 || c.RefreshInterval < 0:
 		return result, fmt.Errorf("component %s has a negative duration", c.Name)
 	case c.RepairDrift && !compares:

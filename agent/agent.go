@@ -29,6 +29,11 @@ type Options struct {
 	HostRoot string
 	// BootIDFile is a file whose content changes with each boot. It defaults to the kernel's.
 	BootIDFile string
+	// RebootCommand is a program and its arguments. Without one, a change that needs a
+	// reboot fails. It also fails in a Pod, which may not come back to restore the node,
+	// unless RebootInPod is set. The reboot section of ConfigFile overrides both.
+	RebootCommand []string
+	RebootInPod   bool
 	// Log defaults to slog.Default().
 	Log *slog.Logger
 }

@@ -17,6 +17,10 @@ type Component struct {
 	// Checks test the node's health, by name. Each gets three tries of 3 seconds, and
 	// they run at the same time. A check of the connection to kube-apiserver is added.
 	Checks map[string]func(context.Context) error
+	// Disruption, if set, makes the agent wait for a permit before it calls Apply or
+	// Remove, and reboot afterwards if it is Reboot. If a Differ finds no difference,
+	// Apply is not called and nothing is disrupted.
+	Disruption v1alpha1.Disruption
 	// RepairDrift makes the agent call Apply when a Differ finds a difference.
 	RepairDrift bool
 	// RefreshInterval is how often checks and Diff run outside a rollout. It defaults to a minute.

@@ -1,6 +1,9 @@
 # Paths and programs are the host's, so a system service can use the same file.
 apiVersion: agent.nodeconfig.dev/v1alpha1
 kind: AgentConfiguration
+# Only for a change that asks for a reboot, and only once the node has been drained.
+reboot:
+  command: [systemctl, reboot]
 components:
 - name: network
   network: {}

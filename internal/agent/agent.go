@@ -26,7 +26,7 @@ import (
 // Run runs the components of the agent's file, if options name one, and then those in
 // extra. It returns when ctx has ended and any change in progress has finished.
 func Run(ctx context.Context, options Options, extra ...Component) error {
-	components, err := options.components(extra)
+	components, reboot, err := options.components(extra)
 	if err != nil {
 		return err
 	}
@@ -60,6 +60,7 @@ func Run(ctx context.Context, options Options, extra ...Component) error {
 	var refused error
 	systemd := &unit.Systemd{Root: "/", Timeout: time.Minute}
 	common, turn := &shared{hostRoot: options.HostRoot, node: check.Node{Ping: client.Ping, UnitActive: systemd.CheckActive}}, component.NewTurn()
+	rebooter := options.rebooter(reboot)
 	for _, c := range components {
 		name := c.Settings.Name
 		dir, err := state.Open(options.StateDir, name)
@@ -79,6 +80,7 @@ func Run(ctx context.Context, options Options, extra ...Component) error {
 		reporter := client.Reporter(name, version.Get())
 		o.NodeName, o.BootID, o.Turn, o.Log = options.NodeName, bootID, turn, log.With("component", name)
 		o.View, o.Secret, o.Report = client.View, client.Secret, reporter.Set
+		o.Rebooter = rebooter
 		files := filewatch.New(o.Log)
 		defer files.Close()
 		o.Files = files

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"nodeconfig.dev/nodeconfig/apis/nodeconfig/v1alpha1"
 	"nodeconfig.dev/nodeconfig/internal/agent/check"
 	"nodeconfig.dev/nodeconfig/internal/agent/component"
 	"nodeconfig.dev/nodeconfig/internal/agent/engine"
@@ -73,7 +74,11 @@ func (c Component) options(dir *state.Dir, s *shared) (o component.Options, err 
 		o.Checks = append(o.Checks, check.New(checkSpec, node))
 	}
 	_, compares := o.Handler.(handler.Differ)
-	o.ReportDrift = compares && spec.Drift != settings.DriftIgnore && (spec.Command == nil || spec.Command.Diff != nil)
+	o.Compares = compares && (spec.Command == nil || spec.Command.Diff != nil)
+	o.ReportDrift = o.Compares && spec.Drift != settings.DriftIgnore
+	if spec.Disruption != settings.DisruptionNone {
+		o.Disruption = v1alpha1.Disruption(spec.Disruption)
+	}
 	o.RepairDrift = o.ReportDrift && spec.Drift == settings.DriftRepair
 	return o, nil
 }

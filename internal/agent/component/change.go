@@ -3,9 +3,11 @@ package component
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
+	"nodeconfig.dev/nodeconfig/apis/nodeconfig/v1alpha1"
 	"nodeconfig.dev/nodeconfig/internal/agent/handler"
 	"nodeconfig.dev/nodeconfig/internal/agent/state"
 )
@@ -20,10 +22,24 @@ func (r *Runner) change(ctx context.Context, want state.Attempt, retry bool) {
 		return
 	}
 
-	reapply := want.Hash == before.LastGood.Hash
-	if !r.fetchSecrets(ctx, &want) {
+	r.waiting = nil
+	if r.refuseRemembered(want) || !r.fetchSecrets(ctx, &want) {
 		return
 	}
+	effect, failure := r.preview(ctx, want)
+	if ctx.Err() != nil {
+		return
+	}
+	if failure != nil {
+		r.fail(ctx, want, failure)
+		return
+	}
+	need := state.Need{Hash: want.Hash, Disruption: string(effect.disruption)}
+	if effect.disruption != "" && r.permitFor(need) == nil {
+		r.waiting = &waiting{need: need, previewAt: time.Now().Add(r.RefreshInterval)}
+		return
+	}
+
 	var disconnected bool
 	want.PreexistingFailures, disconnected = r.takeTurnAndCheck(ctx, want)
 	defer r.Turn.end()
@@ -40,30 +56,57 @@ func (r *Runner) change(ctx context.Context, want state.Attempt, retry bool) {
 	}
 	want.AttemptID = latest.AttemptID
 
-	ctx = context.WithoutCancel(ctx)
+	if effect.disruption != "" {
+		permit := r.permitFor(need)
+		if permit == nil {
+			return
+		}
+		r.takePermit(permit, need)
+	}
+	want.Disruption = need.Disruption
+	if want.Hash == before.LastGood.Hash {
+		want.Disruption = before.LastGood.Disruption
+	}
+	r.applyAndCheck(context.WithoutCancel(ctx), want, effect)
+}
+
+// applyAndCheck stops before the checks if the change needs a reboot.
+func (r *Runner) applyAndCheck(ctx context.Context, want state.Attempt, effect effect) {
+	reapply := want.Hash == r.state.LastGood.Hash
 	r.state.Pending, r.state.Kind = &want, r.Kind
 	if err := r.save(); err != nil {
 		r.fail(ctx, want, notSaved(err, true))
 		return
 	}
 	r.Log.Info("Applying", "hash", want.Hash, "present", want.Present(), "attemptID", want.AttemptID)
-	if failure := r.apply(ctx, want.Snapshot, reapply || !r.intact(), handler.CauseChange); failure != nil {
-		r.fail(ctx, want, failure)
+	// Only a handler that previews can be trusted to do nothing when nothing differs.
+	if _, previews := r.Handler.(handler.Previewer); previews || !effect.moot {
+		if failure := r.apply(ctx, want.Snapshot, (reapply || !r.intact()) && !effect.moot, handler.CauseChange); failure != nil {
+			r.fail(ctx, want, failure)
+			return
+		}
+	}
+	if effect.disruption == v1alpha1.DisruptionReboot {
+		r.state.Permit.RebootFrom = r.BootID
 		return
 	}
 	var failure *handler.Failure
 	want.PreexistingFailures, failure = r.runChecks(ctx, want.Snapshot, r.checksAfterApply(want.Snapshot))
-	if failure != nil && (!reapply || before.Fallback != nil) {
+	if failure != nil && (!reapply || r.state.Fallback != nil) {
 		r.fail(ctx, want, failure)
 		return
 	}
+	r.commit(ctx, want, failure)
+}
 
+// commit makes want the last good config. It takes a failure if the node has no other config to restore.
+func (r *Runner) commit(ctx context.Context, want state.Attempt, failure *handler.Failure) {
+	before := r.state
 	r.succeed(want)
 	if failure != nil {
-		// The node runs the last good config, and has no other config to restore.
 		r.recordOutcome(want, failure)
 	}
-	if !reapply && want.AttemptID != "" {
+	if want.Hash != before.LastGood.Hash && want.AttemptID != "" {
 		r.state.Fallback = &before.LastGood
 	}
 	if err := r.save(); err != nil {
@@ -87,6 +130,7 @@ func (r *Runner) succeed(want state.Attempt) {
 		r.state.Fallback = nil
 	}
 	r.state.LastGood, r.state.Pending = want.Snapshot, nil
+	r.state.FailedDisruptive = slices.DeleteFunc(slices.Clone(r.state.FailedDisruptive), func(o state.Outcome) bool { return o.Hash == want.Hash })
 	r.markRestored()
 	r.failed, r.backoff = nil, newBackoff()
 	r.recordOutcome(want, nil)
@@ -103,7 +147,14 @@ func (r *Runner) fail(ctx context.Context, want state.Attempt, failure *handler.
 	r.state.Pending = nil
 	before := r.state.Outcome
 	r.recordOutcome(want, failure)
+	disruptive := r.state.Permit.Open || r.state.RestoreNeeds != nil
+	if disruptive {
+		r.remember(r.state.Outcome)
+	}
 	if !failure.Untouched {
+		if p := &r.state.Permit; p.Open && p.Reboots && p.BootID != r.BootID {
+			p.RebootOwed = true
+		}
 		// A removal that fails leaves the same config behind as before.
 		if want.Present() || r.state.PartiallyApplied == nil {
 			r.state.PartiallyApplied = &want.Snapshot
@@ -113,13 +164,15 @@ func (r *Runner) fail(ctx context.Context, want state.Attempt, failure *handler.
 			r.state.LastGood, r.state.Fallback = *r.state.Fallback, nil
 		}
 		r.trySave()
-		undo := r.shouldUndo(ctx, want.Snapshot, failure)
-		if undo {
+		undo := r.state.Permit.RebootOwed || r.shouldUndo(ctx, want.Snapshot, failure)
+		switch {
+		case r.state.RestoreNeeds != nil:
+		case undo:
 			r.restore(ctx)
-		} else {
+		default:
 			r.state.PartiallyAppliedKept, r.state.RestoreError = true, ""
 		}
-		inOutage := undo && r.outageContinues(ctx, failure)
+		inOutage := undo && !disruptive && r.outageContinues(ctx, failure)
 		if inOutage {
 			r.postpone(before)
 			return
@@ -130,7 +183,7 @@ func (r *Runner) fail(ctx context.Context, want state.Attempt, failure *handler.
 	diskError := failure.Reason == handler.ReasonStateNotSaved || failure.Reason == handler.ReasonStateDamaged
 	r.failed = &failedAttempt{
 		attemptKey: attemptKey{hash: want.Hash, attemptID: r.state.Outcome.AttemptID},
-		retry:      !lastGood.Present() || lastGood.Hash == want.Hash || (diskError && failure.Untouched),
+		retry:      !disruptive && (!lastGood.Present() || lastGood.Hash == want.Hash || (diskError && failure.Untouched)),
 	}
 	if !r.needsRestore() || failure.Untouched {
 		r.retryAt = time.Now().Add(r.backoff.Step())

@@ -42,6 +42,8 @@ type driftState struct {
 	// spacing grows while each comparison has another result, so that a file which
 	// keeps changing causes no stream of reports.
 	spacing time.Duration
+	// needsPermit is set if a repair is due that disrupts the node.
+	needsPermit bool
 	// repeats has the resources that have been repaired recently.
 	repeats map[string]repeat
 }
@@ -96,7 +98,14 @@ func (r *Runner) refreshDrift(ctx context.Context) {
 		return
 	}
 	differences := r.compare(ctx)
-	if due := r.dueForRepair(differences); len(due) > 0 && ctx.Err() == nil {
+	due, disruptive := r.dueForRepair(differences)
+	r.drift.needsPermit = len(disruptive) > 0
+	if permit := r.permitFor(r.repairNeed()); permit != nil && r.drift.needsPermit && !r.state.Permit.Open {
+		r.takePermit(permit, r.repairNeed())
+		r.trySave()
+		due, r.drift.needsPermit = append(due, disruptive...), false
+	}
+	if len(due) > 0 && ctx.Err() == nil {
 		r.inTurn(func() { r.repair(context.WithoutCancel(ctx), due) })
 		differences = r.compare(ctx)
 	}
@@ -121,16 +130,20 @@ func (r *Runner) compare(ctx context.Context) []handler.Difference {
 	return []handler.Difference{unknown}
 }
 
-func (r *Runner) dueForRepair(differences []handler.Difference) (resources []string) {
+// dueForRepair returns the resources to repair now, and those that need a permit for it.
+func (r *Runner) dueForRepair(differences []handler.Difference) (free, disruptive []string) {
 	now := time.Now()
 	maps.DeleteFunc(r.drift.repeats, func(_ string, earlier repeat) bool { return now.Sub(earlier.nextAt) > calmAfter })
 	for _, difference := range differences {
-		if r.RepairDrift && !difference.ReportOnly && !now.Before(r.drift.repeats[difference.Resource].nextAt) {
-			resources = append(resources, difference.Resource)
+		switch {
+		case !r.RepairDrift || difference.ReportOnly || now.Before(r.drift.repeats[difference.Resource].nextAt):
+		case difference.Disruptive || r.Disruption != "":
+			disruptive = append(disruptive, difference.Resource)
+		default:
+			free = append(free, difference.Resource)
 		}
 	}
-	slices.Sort(resources)
-	return slices.Compact(resources)
+	return slices.Compact(slices.Sorted(slices.Values(free))), slices.Compact(slices.Sorted(slices.Values(disruptive)))
 }
 
 // repair never fails the config. What it cannot correct is still reported as drift.
@@ -174,7 +187,9 @@ func (r *Runner) recordDrift(differences []handler.Difference) {
 	var listed []state.Difference
 	for i, difference := range differences {
 		if earlier, repaired := r.drift.repeats[difference.Resource]; repaired && !difference.ReportOnly {
-			r.drift.dueBy(now.Add(max(minSpacing, earlier.nextAt.Sub(now))))
+			if !r.drift.needsPermit {
+				r.drift.dueBy(now.Add(max(minSpacing, earlier.nextAt.Sub(now))))
+			}
 			switch {
 			case earlier.failure != "":
 				difference.Message += "; the repair failed: " + earlier.failure

@@ -37,7 +37,7 @@ func (r *Runner) recheck(ctx context.Context, want state.Attempt, checkDue bool)
 	}
 	switch {
 	case failure != nil && r.state.Fallback != nil:
-		r.inTurn(func() { r.fail(context.WithoutCancel(ctx), want, failure) })
+		r.failInSoak(context.WithoutCancel(ctx), want, failure)
 		if !view.Synced {
 			// The soak may have ended while the agent was down. Forget the failure, so that
 			// the config is tried once more, as after any restart.

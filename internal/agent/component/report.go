@@ -20,8 +20,12 @@ const (
 // report is a function of the saved state alone, so a restart never changes it.
 func report(name string, s state.Component) v1alpha1.ComponentStatus {
 	outcome := s.Outcome
+	var needs *v1alpha1.Need
+	if s.Needs != nil {
+		needs = &v1alpha1.Need{Hash: s.Needs.Hash, Disruption: v1alpha1.Disruption(s.Needs.Disruption), Restore: s.Needs.Restore}
+	}
 	if outcome.Hash == "" {
-		return v1alpha1.ComponentStatus{Name: name}
+		return v1alpha1.ComponentStatus{Name: name, Needs: needs, ObservedPermitID: s.FinishedPermit}
 	}
 	status := v1alpha1.ComponentStatus{
 		Name:              name,
@@ -30,6 +34,8 @@ func report(name string, s state.Component) v1alpha1.ComponentStatus {
 		Result:            v1alpha1.ResultApplied,
 		Reason:            outcome.Reason,
 		BootID:            outcome.BootID,
+		Needs:             needs,
+		ObservedPermitID:  s.FinishedPermit,
 	}
 	if s.PartiallyApplied == nil && s.RestoreError == "" {
 		status.AppliedHash = s.LastGood.Hash
@@ -64,6 +70,9 @@ func report(name string, s state.Component) v1alpha1.ComponentStatus {
 		}
 	case s.PartiallyApplied == nil && s.LastGood.Present() && s.LastGood.Hash != outcome.Hash:
 		parts = append(parts, "the node runs its last good config")
+	}
+	if s.Needs != nil {
+		parts = append(parts, describeNeed(s.Needs))
 	}
 	if s.Note != "" {
 		parts = append(parts, s.Note)

@@ -37,6 +37,9 @@ type fakeNode struct {
 	// needed, if set, is the only config with which the node reaches kube-apiserver.
 	needed string
 	output string
+	// edited is drift that an apply corrects, and undoing is drift that comes back at once.
+	edited, undoing bool
+	differences     []handler.Difference
 
 	disk []byte
 	// writesLeft counts down to a full disk; negative is no limit.
@@ -63,29 +66,34 @@ type rig struct {
 	fakeNode
 }
 
+func newRig(t *testing.T) *rig {
+	r := &rig{t: t, stop: func() {}, fakeNode: fakeNode{writesLeft: -1, changed: make(chan struct{})}}
+	probe := func(prefix string, failing *bool) check.Probe {
+		return func(context.Context, handler.Request) error {
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			if *failing || strings.HasPrefix(r.running, prefix) || (prefix == "cut" && r.needed != "" && r.running != r.needed) {
+				return fmt.Errorf("secret text at %s", time.Now())
+			}
+			return nil
+		}
+	}
+	r.options = Options{
+		Name: "web", NodeName: "node", BootID: "boot-1", Fingerprint: "handler-1", ApplyOnBoot: true,
+		SoakInterval: 2 * time.Second, RefreshInterval: time.Minute,
+		Checks: []check.Check{
+			{Name: "health", Probe: probe("sick", &r.unhealthy)},
+			{Name: "apiServer", APIServer: true, Probe: probe("cut", &r.apiDown)},
+		},
+		Turn: NewTurn(), Rebooter: &Rebooter{}, Handler: (*rigHandler)(r), Store: (*rigDisk)(r), View: r.readView, Report: r.takeReport,
+		Log: slog.New(slog.NewTextHandler((*rigLog)(r), nil)),
+	}
+	return r
+}
+
 func withRig(t *testing.T, test func(t *testing.T, r *rig)) {
 	synctest.Test(t, func(t *testing.T) {
-		r := &rig{t: t, stop: func() {}, fakeNode: fakeNode{writesLeft: -1, changed: make(chan struct{})}}
-		probe := func(prefix string, failing *bool) check.Probe {
-			return func(context.Context, handler.Request) error {
-				r.mu.Lock()
-				defer r.mu.Unlock()
-				if *failing || strings.HasPrefix(r.running, prefix) || (prefix == "cut" && r.needed != "" && r.running != r.needed) {
-					return fmt.Errorf("secret text at %s", time.Now())
-				}
-				return nil
-			}
-		}
-		r.options = Options{
-			Name: "web", NodeName: "node", BootID: "boot-1", Fingerprint: "handler-1", ApplyOnBoot: true,
-			SoakInterval: 2 * time.Second, RefreshInterval: time.Minute,
-			Checks: []check.Check{
-				{Name: "health", Probe: probe("sick", &r.unhealthy)},
-				{Name: "apiServer", APIServer: true, Probe: probe("cut", &r.apiDown)},
-			},
-			Turn: NewTurn(), Handler: (*rigHandler)(r), Store: (*rigDisk)(r), View: r.readView, Report: r.takeReport,
-			Log: slog.New(slog.NewTextHandler((*rigLog)(r), nil)),
-		}
+		r := newRig(t)
 		defer func() {
 			r.stop()
 			assert.NotContains(t, r.logs, "secret", "configs and commands' output must stay out of the log")
@@ -193,7 +201,7 @@ func (h *rigHandler) Apply(_ context.Context, request handler.Request) ([]byte, 
 	if failure.Untouched {
 		return nil, failure
 	}
-	h.running = request.Hash
+	h.running, h.edited = request.Hash, false
 	h.crashes = append(h.crashes, crash{h.disk, h.running})
 	if strings.Contains(request.Hash, "broken") {
 		return nil, failure

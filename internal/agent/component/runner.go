@@ -34,12 +34,16 @@ type Options struct {
 	// ConfigChecks, if set, returns the checks that a config brings.
 	ConfigChecks func(handler.Request) []check.Check
 
-	// ReportDrift and RepairDrift need a handler.Differ.
-	ReportDrift, RepairDrift bool
+	// Compares is set if the handler is a handler.Differ that can find differences.
+	// ReportDrift and RepairDrift need that.
+	Compares, ReportDrift, RepairDrift bool
+	// Disruption is what every change of the node by this component takes, if anything.
+	Disruption v1alpha1.Disruption
 	// Files, if set, tells of changes to the paths of a handler.Watcher.
 	Files FileWatcher
-	// Turn is shared by all components of the agent.
-	Turn *Turn
+	// Turn and Rebooter are shared by all components of the agent.
+	Turn     *Turn
+	Rebooter *Rebooter
 
 	ApplyOnBoot     bool
 	SoakInterval    time.Duration
@@ -88,7 +92,10 @@ type Runner struct {
 	// refusals counts how often in a row the server has refused one of them.
 	refusals int
 	// booting is set while Recover runs.
-	booting bool
+	booting   bool
+	startedAt time.Time
+	// waiting is set while the desired config needs a permit.
+	waiting *waiting
 }
 
 type attemptKey struct{ hash, attemptID string }
@@ -110,7 +117,7 @@ type failedAttempt struct {
 
 // New returns a runner that has not yet read its state.
 func New(options Options) *Runner {
-	return &Runner{Options: options, backoff: newBackoff()}
+	return &Runner{Options: options, backoff: newBackoff(), startedAt: time.Now()}
 }
 
 func newBackoff() wait.Backoff {
@@ -134,14 +141,24 @@ func (r *Runner) Recover(ctx context.Context) {
 	r.booting = true
 	defer func() { r.booting = false }()
 
-	if pending := r.state.Pending; pending != nil {
+	goesOn := r.recoverReboot(ctx)
+	switch pending := r.state.Pending; {
+	case goesOn:
+	case pending != nil:
 		// The config may have killed the agent or the node, so unlike other restarts,
 		// this one does not try the config again.
 		failure := &handler.Failure{Reason: handler.ReasonInterrupted, Summary: "the agent or the node stopped in the middle of the change"}
 		r.inTurn(func() { r.fail(ctx, *pending, failure) })
-	} else if r.needsRestore() {
+	case r.state.RestoreNeeds != nil && r.state.BootID != r.BootID:
+		// After a reboot the node needs a config, and one that has failed will not do.
+		if r.state.RestoreNeeds.Disruption != string(v1alpha1.DisruptionReboot) {
+			r.state.RestoreNeeds = nil
+		}
+		r.inTurn(func() { r.restore(ctx) })
+	case r.needsRestore() && r.state.RestoreNeeds == nil:
 		r.inTurn(func() { r.restore(ctx) })
 	}
+	r.settlePermit(cluster.View{})
 	r.publish()
 }
 
@@ -151,6 +168,9 @@ func (r *Runner) Run(ctx context.Context) {
 		view, changed := r.View()
 		r.step(ctx, view)
 
+		if r.inMidChange() {
+			continue
+		}
 		wake := r.checkAt(view)
 		if r.wantsRetry() && r.retryAt.Before(wake) {
 			wake = r.retryAt
@@ -181,13 +201,32 @@ func (r *Runner) step(ctx context.Context, view cluster.View) {
 		return
 	}
 	defer r.publish()
+	defer r.settlePermit(view)
 
+	if r.inMidChange() {
+		r.continueChange(ctx)
+		// The view is out of date by now.
+		r.checkedAt = time.Time{}
+		return
+	}
+	if r.state.RestoreNeeds != nil {
+		r.awaitRestore(ctx, checkDue)
+		return
+	}
 	if view.Synced {
 		r.dropStaleAttempt(want)
 	}
+	// A restore under a permit comes first. If it keeps failing, a third config may be the fix.
+	if r.state.Permit.Open && want != nil && want.Hash != r.state.LastGood.Hash && want.Hash != r.state.Outcome.Hash {
+		r.finishPermit(r.state.Permit.ID)
+	}
+	if r.waitsForPermit(want) || r.state.Permit.Open {
+		want = nil
+	}
 	retryDue := r.wantsRetry() && !time.Now().Before(r.retryAt)
 	changes := want != nil && r.failed == nil && !r.runs(want.Hash)
-	if !changes && !time.Now().Before(r.drift.dueAt) {
+	mayRepair := r.drift.needsPermit && r.permitFor(r.repairNeed()) != nil
+	if !changes && (mayRepair || !time.Now().Before(r.drift.dueAt)) {
 		// This comes before the checks, which a repair may make pass.
 		r.refreshDrift(ctx)
 	}
@@ -266,7 +305,7 @@ func (r *Runner) needsRestore() bool {
 }
 
 func (r *Runner) wantsRetry() bool {
-	return r.stateErr == nil && (r.needsRestore() || (r.failed != nil && r.failed.retry))
+	return r.stateErr == nil && r.state.RestoreNeeds == nil && (r.needsRestore() || (r.failed != nil && r.failed.retry))
 }
 
 func (r *Runner) markChecked() {
@@ -277,7 +316,7 @@ func (r *Runner) markChecked() {
 // checkAt returns when the checks and details are next due.
 func (r *Runner) checkAt(view cluster.View) time.Time {
 	interval := r.RefreshInterval
-	if r.stateErr != nil || (r.failed == nil && r.state.Outcome.Reason != "") {
+	if r.stateErr != nil || r.state.RestoreNeeds != nil || (r.failed == nil && r.state.Outcome.Reason != "") {
 		interval = min(interval, unhealthyInterval)
 	}
 	if want := desired(view, r.Name); r.state.Fallback != nil || (r.failed == nil && want != nil && want.AttemptID != "") {
@@ -308,13 +347,18 @@ func (r *Runner) trySave() {
 
 func (r *Runner) publish() {
 	r.trySave()
-	r.Report(report(r.Name, r.state))
+	p := r.state.Permit
+	r.Rebooter.note(r.Name, permitProgress{id: p.ID, open: p.Open, wantsReboot: p.RebootFrom != ""})
+	// A change that reboots is reported once, at its end.
+	if !r.inMidChange() {
+		r.Report(report(r.Name, r.state))
+	}
 }
 
 func (r *Runner) request(snapshot state.Snapshot, repair bool) handler.Request {
 	request := handler.Request{
 		NodeName: r.NodeName, Component: r.Name, Hash: snapshot.Hash, Config: snapshot.Config, Secrets: snapshot.Secrets,
-		Repair: repair, Booting: r.booting, Mask: r.mask,
+		Repair: repair, Booting: r.booting, Disruptive: r.Disruption != "", Permitted: r.state.Permit.Open, Mask: r.mask,
 	}
 	if !snapshot.Present() {
 		request.Config = []byte("{}")

@@ -128,7 +128,7 @@ func (e *Engine) Diff(ctx context.Context, resources []Resource) []handler.Diffe
 			original = stored.Original
 		}
 		step, _, err := r.diff(ctx, original)
-		difference := handler.Difference{Resource: r.ID, Message: step.Message, ReportOnly: r.Observe || r.Disruption != ""}
+		difference := handler.Difference{Resource: r.ID, Message: step.Message, ReportOnly: r.Observe, Disruptive: r.Disruption != ""}
 		switch {
 		case err != nil:
 			difference.Message, difference.ReportOnly = err.Error(), true
@@ -137,8 +137,6 @@ func (e *Engine) Diff(ctx context.Context, resources []Resource) []handler.Diffe
 		case step.Parts != nil:
 			differences = append(differences, step.Parts...)
 			continue
-		case !r.Observe && r.Disruption != "":
-			difference.Message += "; a repair needs a permit for " + r.Disruption
 		}
 		if step.Diff != nil && !r.Private && (!stored.Private || stored.Standing == left) && len(differences) < maxDiffs {
 			difference.Diff = step.Diff()
@@ -149,6 +147,28 @@ func (e *Engine) Diff(ctx context.Context, resources []Resource) []handler.Diffe
 		differences = append(differences, handler.Difference{Resource: "onChange:" + action.String(), Message: "has not succeeded since the last repair"})
 	}
 	return differences
+}
+
+// Preview plans and validates as Apply does, and stops there.
+func (e *Engine) Preview(ctx context.Context, request handler.Request, plan Plan) (handler.Effect, error) {
+	request.Permitted = true
+	t := &transaction{Engine: e, request: request, plan: plan, before: e.store, next: e.store.clone()}
+	t.planTasks(ctx)
+	effect := handler.Effect{Changes: len(e.store.Pending) > 0}
+	for _, next := range t.tasks {
+		if next.Apply != nil {
+			// "Reboot" sorts after "Drain".
+			effect.Changes, effect.Disruption = true, max(effect.Disruption, next.disruption)
+		}
+	}
+	// No node should be drained for a file that is then refused.
+	if effect.Disruption != "" || request.Disruptive {
+		t.keepTasks(func(next *task) bool { return next.Validate == nil || !t.failOn(next.id, next.Validate(ctx)) })
+	}
+	if t.failure != nil {
+		return effect, t.failure
+	}
+	return effect, nil
 }
 
 // Apply makes the node match the plan. Its error is a *handler.Failure.

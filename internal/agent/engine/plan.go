@@ -94,6 +94,10 @@ func (t *transaction) planWanted(ctx context.Context, r *Resource) {
 		return
 	}
 	next := &task{key: r.key(), id: r.ID, phase: r.Phase, wanted: r, disruption: r.Disruption}
+	if t.reverting() {
+		// Going back takes what the change took, which the older config may not say.
+		next.disruption = max(next.disruption, t.before.Records[next.key].Disruption)
+	}
 	next.disruption = cmp.Or(next.disruption, t.formerlyNamed(r).Disruption)
 	if t.observe(ctx, next) {
 		t.tasks = append(t.tasks, next)
@@ -199,11 +203,11 @@ func (t *transaction) admit(ctx context.Context, next *task) bool {
 		return true
 	}
 	switch {
-	case next.disruption == "" || t.request.Cause == handler.CauseRollback:
+	case next.disruption == "" || t.request.Permitted || t.request.Cause == handler.CauseRollback:
 	case t.request.Cause == handler.CauseChange:
 		t.fail(&handler.Failure{
-			Reason: handler.ReasonPermitRequired, Summary: "the change needs a permit for " + next.disruption + ", and this agent cannot get one",
-			Cause: fmt.Errorf("%s differs; change it by hand during maintenance, or remove its disruption", next.id),
+			Reason: handler.ReasonPermitRequired, Summary: "a resource that needs a permit for " + next.disruption + " came to differ during the change",
+			Cause: fmt.Errorf("%s; give the resource that changes it the same disruption", next.id),
 		})
 		return false
 	default:

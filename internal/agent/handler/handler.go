@@ -39,6 +39,22 @@ type Difference struct {
 	Diff     string `json:"diff,omitempty"`
 	// ReportOnly is set if Apply would not correct it.
 	ReportOnly bool `json:"-"`
+	// Disruptive is set if correcting it needs a permit.
+	Disruptive bool `json:"-"`
+}
+
+// Previewer is a Handler that can tell what a change would do, and change nothing.
+type Previewer interface {
+	// Preview is about Apply, or about Remove if remove is set. It returns the errors
+	// that they would return before touching the node.
+	Preview(ctx context.Context, request Request, remove bool) (Effect, error)
+}
+
+// Effect is what a change would do.
+type Effect struct {
+	Changes bool
+	// Disruption is the strongest that the config gives a resource that differs, if any.
+	Disruption string
 }
 
 // Watcher is a Differ whose differences follow changes of files.
@@ -67,6 +83,10 @@ type Request struct {
 	// reboot or a failure. The handler must then run even the steps that look done.
 	Repair bool
 	Cause  Cause
+	// Disruptive is set if every change of the component needs a permit.
+	Disruptive bool
+	// Permitted is set if the node has been drained for this call.
+	Permitted bool
 	// Booting is set while other units may be waiting for the agent to start.
 	Booting bool
 	// Drifted has the resources to correct, if the cause is CauseDrift.
@@ -108,6 +128,8 @@ const (
 	ReasonAlreadyOwned      = "AlreadyOwned"
 	ReasonPermitRequired    = "PermitRequired"
 	ReasonSecretUnavailable = "SecretUnavailable"
+	ReasonRebootRefused     = "RebootRefused"
+	ReasonRebootFailed      = "RebootFailed"
 	ReasonValidationFailed  = "ValidationFailed"
 	ReasonApplyFailed       = "ApplyFailed"
 	ReasonReloadFailed      = "ReloadFailed"

@@ -26,7 +26,13 @@ const (
 	defaultAPIServerRetryInterval = Duration(3 * time.Second)
 )
 
+// DefaultBootCheckTimeout leaves time for a restore and its reboot within a MaintenancePolicy's default timeout.
+const DefaultBootCheckTimeout = Duration(3 * time.Minute)
+
 func setDefaults(agent *Agent) {
+	if agent.Reboot != nil {
+		agent.Reboot.CheckTimeout = cmp.Or(agent.Reboot.CheckTimeout, DefaultBootCheckTimeout)
+	}
 	for i := range agent.Components {
 		agent.Components[i].SetDefaults()
 	}
@@ -42,6 +48,7 @@ func (c *Component) SetDefaults() {
 		c.Drift = cmp.Or(c.Drift, DriftRepair)
 	}
 	c.Drift = cmp.Or(c.Drift, DriftReport)
+	c.Disruption = cmp.Or(c.Disruption, DisruptionNone)
 	if file := c.File; file != nil {
 		file.Format = cmp.Or(file.Format, impliedFormat(file))
 		file.Timeout = cmp.Or(file.Timeout, defaultCommandTimeout)

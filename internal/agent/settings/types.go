@@ -20,8 +20,28 @@ const (
 type Agent struct {
 	APIVersion string      `yaml:"apiVersion"`
 	Kind       string      `yaml:"kind"`
+	Reboot     *Reboot     `yaml:"reboot,omitempty"`
 	Components []Component `yaml:"components"`
 }
+
+// Reboot says how the agent reboots the node. Without it, the agent never does.
+type Reboot struct {
+	Command Argv `yaml:"command"`
+	// AllowInPod accepts that an agent in a Pod may not come back to restore.
+	AllowInPod bool `yaml:"allowInPod"`
+	// CheckTimeout is how long the checks may take to pass in the new boot.
+	CheckTimeout Duration `yaml:"checkTimeout"`
+}
+
+// Disruption is what every change of a component does to the node's workloads.
+type Disruption string
+
+// Any but DisruptionNone needs a permit.
+const (
+	DisruptionNone   Disruption = "None"
+	DisruptionDrain  Disruption = "Drain"
+	DisruptionReboot Disruption = "Reboot"
+)
 
 // Component says how one component is applied and checked. It has exactly one
 // of Host, File, Command and Network.
@@ -32,12 +52,13 @@ type Component struct {
 	Command *CommandHandler `yaml:"command,omitempty"`
 	Network *NetworkHandler `yaml:"network,omitempty"`
 
-	Drift              Drift    `yaml:"drift"`
-	Checks             []Check  `yaml:"checks,omitempty"`
-	SkipAPIServerCheck bool     `yaml:"skipAPIServerCheck"`
-	SkipApplyOnBoot    bool     `yaml:"skipApplyOnBoot"`
-	SoakInterval       Duration `yaml:"soakInterval"`
-	RefreshInterval    Duration `yaml:"refreshInterval"`
+	Drift              Drift      `yaml:"drift"`
+	Disruption         Disruption `yaml:"disruption"`
+	Checks             []Check    `yaml:"checks,omitempty"`
+	SkipAPIServerCheck bool       `yaml:"skipAPIServerCheck"`
+	SkipApplyOnBoot    bool       `yaml:"skipApplyOnBoot"`
+	SoakInterval       Duration   `yaml:"soakInterval"`
+	RefreshInterval    Duration   `yaml:"refreshInterval"`
 }
 
 // Drift says what to do when the node no longer is as the agent left it.

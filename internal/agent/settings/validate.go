@@ -34,6 +34,14 @@ func validate(agent *Agent) field.ErrorList {
 		errs = append(errs, field.Invalid(componentsPath, count, fmt.Sprintf("has %d items; list from 1 to %d components", count, v1alpha1.MaxReports)))
 	}
 
+	if reboot := agent.Reboot; reboot != nil {
+		at := field.NewPath("reboot", "command")
+		if reboot.Command == nil {
+			errs = append(errs, field.Required(at, "is missing; write it like [systemctl, reboot]"))
+		}
+		errs = append(errs, validateArgv(reboot.Command, at)...)
+	}
+
 	// owners maps each thing that two components must not share to the component that has it.
 	owners := map[string]*field.Path{}
 	for i, component := range agent.Components {
@@ -50,6 +58,12 @@ func validate(agent *Agent) field.ErrorList {
 		}
 		if component.Network != nil {
 			claim(at.Child("network"), "the network handler", "use one component, and let its ClusterConfigs merge")
+		}
+		switch {
+		case !slices.Contains([]Disruption{DisruptionNone, DisruptionDrain, DisruptionReboot}, component.Disruption):
+			errs = append(errs, invalid(at.Child("disruption"), component.Disruption, "%q is not a disruption; write None, Drain or Reboot"))
+		case component.Disruption == DisruptionReboot && agent.Reboot == nil:
+			errs = append(errs, field.Forbidden(at.Child("disruption"), "needs a way to reboot; add reboot: {command: [systemctl, reboot]} at the top of the file"))
 		}
 		errs = append(errs, validateComponent(component, at)...)
 	}

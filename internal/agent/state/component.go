@@ -42,6 +42,41 @@ type Component struct {
 	Compared bool         `json:"compared,omitempty"`
 	// Repairs counts the differences that the agent has corrected.
 	Repairs int64 `json:"repairs,omitempty"`
+
+	// Needs is the permit that the report asks for. RestoreNeeds is the one that
+	// undoing a config that failed in its soak waits for.
+	Needs        *Need `json:"needs,omitempty"`
+	RestoreNeeds *Need `json:"restoreNeeds,omitempty"`
+	// Permit is the latest one that the agent has taken or declined. FinishedPermit
+	// is the ID of the latest one that it is done with.
+	Permit         Permit `json:"permit,omitzero"`
+	FinishedPermit string `json:"finishedPermit,omitempty"`
+	// FailedDisruptive has the latest configs that have failed under a permit.
+	FailedDisruptive []Outcome `json:"failedDisruptive,omitempty"`
+}
+
+// Need is a request for a permit.
+type Need struct {
+	Hash       string `json:"hash"`
+	Disruption string `json:"disruption"`
+	Restore    bool   `json:"restore,omitempty"`
+}
+
+// Permit is a permit, and how far the work under it has come. With it, that work needs no API.
+type Permit struct {
+	ID   string `json:"id,omitempty"`
+	Open bool   `json:"open,omitempty"`
+	// Reboots is set if the change needs a reboot. BootID is the boot in which it began.
+	Reboots bool   `json:"reboots,omitempty"`
+	BootID  string `json:"bootID,omitempty"`
+	// RebootFrom is the boot that must end before the work goes on, and RebootTries is
+	// how often the agent has set out to end it.
+	RebootFrom  string `json:"rebootFrom,omitempty"`
+	RebootTries int    `json:"rebootTries,omitempty"`
+	// CheckingIn is the boot that the change has rebooted into.
+	CheckingIn string `json:"checkingIn,omitempty"`
+	// RebootOwed is set if a reboot must follow the restore.
+	RebootOwed bool `json:"rebootOwed,omitempty"`
 }
 
 // Difference is an entry of a report's drift.
@@ -60,6 +95,8 @@ type Snapshot struct {
 	// values are stored so that a restore needs no API.
 	SecretIDs map[string]string `json:"secretIDs,omitempty"`
 	Secrets   map[string][]byte `json:"secrets,omitempty"`
+	// Disruption is what applying the config took, and so what undoing it takes.
+	Disruption string `json:"disruption,omitempty"`
 	// PreexistingFailures names the checks that failed before this config was applied, and
 	// have not passed since.
 	PreexistingFailures []string `json:"excused,omitempty"`

@@ -26,9 +26,10 @@ type fileHandler struct {
 }
 
 var (
-	_ handler.Differ  = &fileHandler{}
-	_ handler.Watcher = &fileHandler{}
-	_ handler.Noter   = &fileHandler{}
+	_ handler.Differ    = &fileHandler{}
+	_ handler.Watcher   = &fileHandler{}
+	_ handler.Previewer = &fileHandler{}
+	_ handler.Noter     = &fileHandler{}
 )
 
 // New returns the handler. It keeps the file that it replaces in dir.
@@ -75,6 +76,18 @@ func (h *fileHandler) Remove(ctx context.Context, request handler.Request) error
 	plan := h.emptyPlan(request)
 	plan.Always = reload
 	return h.engine.Apply(ctx, request, plan)
+}
+
+func (h *fileHandler) Preview(ctx context.Context, request handler.Request, remove bool) (handler.Effect, error) {
+	err := h.open()
+	plan := h.emptyPlan(request)
+	if err == nil && !remove {
+		plan.Resources, err = h.resources(request)
+	}
+	if err != nil {
+		return handler.Effect{}, err
+	}
+	return h.engine.Preview(ctx, request, plan)
 }
 
 func (h *fileHandler) Diff(ctx context.Context, request handler.Request) ([]handler.Difference, error) {

@@ -34,10 +34,11 @@ type Handler struct {
 }
 
 var (
-	_ handler.Handler = &Handler{}
-	_ handler.Differ  = &Handler{}
-	_ handler.Watcher = &Handler{}
-	_ handler.Noter   = &Handler{}
+	_ handler.Handler   = &Handler{}
+	_ handler.Differ    = &Handler{}
+	_ handler.Watcher   = &Handler{}
+	_ handler.Previewer = &Handler{}
+	_ handler.Noter     = &Handler{}
 )
 
 // New returns the handler. It keeps the originals of what it changes in dir.
@@ -87,6 +88,19 @@ func (h *Handler) Remove(ctx context.Context, request handler.Request) error {
 		return err
 	}
 	return h.engine.Apply(ctx, request, h.newPlanner(request).plan())
+}
+
+// Preview says whether a change needs a permit.
+func (h *Handler) Preview(ctx context.Context, request handler.Request, remove bool) (handler.Effect, error) {
+	err := h.engine.Open()
+	p := h.newPlanner(request)
+	if err == nil && !remove {
+		err = p.addConfig(ctx)
+	}
+	if err != nil {
+		return handler.Effect{}, err
+	}
+	return h.engine.Preview(ctx, request, p.plan())
 }
 
 // Diff compares every resource, whether it is observed or enforced.

@@ -130,6 +130,7 @@ func (p *planner) addModule(ctx context.Context, m hostconfig.Module) error {
 		return err
 	}
 	want := module.State{Loaded: !m.Blocked, Options: m.Options}
+	want.Reboots = m.OnChange.Disruption == hostconfig.Reboot && p.request.Cause == handler.CauseChange
 	return p.add(ctx, engine.Want(p.modules, m.Name, want, engine.PhaseModules), "module:"+m.Name, m.Handling, false)
 }
 

@@ -62,6 +62,15 @@ func (h networkHandler) Diff(ctx context.Context, request handler.Request) ([]ha
 	return h.engine.Diff(ctx, []engine.Resource{kind.resource(want)}), nil
 }
 
+// Preview compares only for a disruptive component, because nothing else depends on it.
+func (h networkHandler) Preview(ctx context.Context, request handler.Request, remove bool) (handler.Effect, error) {
+	if remove || !request.Disruptive {
+		return handler.Effect{Changes: true}, nil
+	}
+	differences, err := h.Diff(ctx, request)
+	return handler.Effect{Changes: len(differences) > 0}, err
+}
+
 func (h networkHandler) run(ctx context.Context, request handler.Request, kind *networkKind, resources ...engine.Resource) error {
 	if kind.bestEffort && request.Cause == handler.CauseChange {
 		// The engine would stop a change on a full disk, and this one may have to reconnect the node.

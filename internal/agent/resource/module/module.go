@@ -29,6 +29,8 @@ type State struct {
 	Loaded bool `json:"loaded"`
 	// Options has only the parameters that a config has named.
 	Options map[string]string `json:"options,omitempty"`
+	// Reboots is set if a reboot follows the change. That deals with a module that is in use.
+	Reboots bool `json:"-"`
 }
 
 var _ engine.Kind[State, State] = Kind{}
@@ -71,6 +73,9 @@ func (k Kind) Diff(_ context.Context, name string, want State, recorded *State) 
 	}
 	if step.Apply != nil && k.builtIn(name) {
 		return engine.Step{}, original, fmt.Errorf("%s, but it is built into the kernel; use a kernel argument", step.Message)
+	}
+	if want.Reboots && step.Apply != nil && k.loaded(name) {
+		step.Apply = func(context.Context) error { return nil }
 	}
 	return step, original, nil
 }

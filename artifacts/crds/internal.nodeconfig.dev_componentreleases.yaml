@@ -271,6 +271,33 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                 type: object
+              permits:
+                additionalProperties:
+                  description: ReleasedPermit is a release's answer to a grant.
+                  properties:
+                    declined:
+                      description: declined is true if the node no longer needed the
+                        permit, which is then never served.
+                      type: boolean
+                    disruption:
+                      description: disruption repeats that of the need.
+                      type: string
+                    hash:
+                      description: hash repeats that of the need.
+                      type: string
+                    id:
+                      description: id is new for every drain. The agent echoes it
+                        in status as observedPermitID.
+                      type: string
+                  required:
+                  - disruption
+                  - hash
+                  - id
+                  type: object
+                description: |-
+                  permits are the answers to the PermitLedger's grants for this component. They are
+                  here so that serving a permit and taking a slot back cannot both succeed.
+                type: object
               policy:
                 description: |-
                   policy is a copy of the spec of the ComponentPolicy. Only this copy has any

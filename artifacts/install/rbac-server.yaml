@@ -17,14 +17,17 @@ rules:
   resources: [clusterconfigs, componentpolicies]
   verbs: [get, list, watch, patch]
 - apiGroups: [config.nodeconfig.dev]
-  resources: [clusterconfigs/status, componentpolicies/status, rolloutapprovals/status]
+  resources: [clusterconfigs/status, componentpolicies/status, maintenancepolicies/status, rolloutapprovals/status]
   verbs: [patch, update]
 - apiGroups: [internal.nodeconfig.dev]
   resources: [configrevisions]
   verbs: [get, list, watch, create, patch, delete]
 - apiGroups: [internal.nodeconfig.dev]
-  resources: [componentreleases, nodereports]
+  resources: [componentreleases, nodereports, permitledgers]
   verbs: [get, list, watch, create, update]
+- apiGroups: [config.nodeconfig.dev]
+  resources: [maintenancepolicies]
+  verbs: [get, list, watch]
 # The server deletes approvals that have been used, and cannot make any.
 - apiGroups: [config.nodeconfig.dev]
   resources: [rolloutapprovals]
@@ -33,7 +36,7 @@ rules:
 # which must not change any node.
 - apiGroups: [apiextensions.k8s.io]
   resources: [customresourcedefinitions]
-  resourceNames: [clusterconfigs.config.nodeconfig.dev, componentpolicies.config.nodeconfig.dev]
+  resourceNames: [clusterconfigs.config.nodeconfig.dev, componentpolicies.config.nodeconfig.dev, maintenancepolicies.config.nodeconfig.dev]
   verbs: [get]
 # To publish the server's CA.
 - apiGroups: [apiregistration.k8s.io]

@@ -72,6 +72,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &applyconfigurationstatev1alpha1.NodeReportApplyConfiguration{}
 	case statev1alpha1.SchemeGroupVersion.WithKind("NodeReportSpec"):
 		return &applyconfigurationstatev1alpha1.NodeReportSpecApplyConfiguration{}
+	case statev1alpha1.SchemeGroupVersion.WithKind("ReleasedPermit"):
+		return &applyconfigurationstatev1alpha1.ReleasedPermitApplyConfiguration{}
 	case statev1alpha1.SchemeGroupVersion.WithKind("Rollout"):
 		return &applyconfigurationstatev1alpha1.RolloutApplyConfiguration{}
 	case statev1alpha1.SchemeGroupVersion.WithKind("RolloutStage"):

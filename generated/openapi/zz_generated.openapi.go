@@ -2851,10 +2851,10 @@ func schema_nodeconfig_apis_nodeconfig_v1alpha1_Component(ref common.ReferenceCa
 					},
 					"reason": {
 						SchemaProps: spec.SchemaProps{
-							Description: "reason says why the component is Blocked.\n\nPossible enum values:\n - `\"Conflict\"` means that configs disagree and no priority decides.\n - `\"Invalid\"` means that an expression failed, or that the result breaks the schema or a limit.\n - `\"Rendering\"` appears only in the answer to a status write, which does not wait for a slow config. A get or a watch has the config.\n - `\"RevisionMissing\"` means that a released ConfigRevision has been deleted.\n - `\"WaitingForSlot\"` means that nothing is wrong: the node's config has changed, and a ComponentPolicy makes the node wait for its turn.",
+							Description: "reason says why the component is Blocked.\n\nPossible enum values:\n - `\"Conflict\"` means that configs disagree and no priority decides.\n - `\"Invalid\"` means that an expression failed, or that the result breaks the schema or a limit.\n - `\"NotReleased\"` means that the component is listed only to carry a permit that its agent has yet to echo.\n - `\"Rendering\"` appears only in the answer to a status write, which does not wait for a slow config. A get or a watch has the config.\n - `\"RevisionMissing\"` means that a released ConfigRevision has been deleted.\n - `\"WaitingForSlot\"` means that nothing is wrong: the node's config has changed, and a ComponentPolicy makes the node wait for its turn.",
 							Type:        []string{"string"},
 							Format:      "",
-							Enum:        []interface{}{"Conflict", "Invalid", "Rendering", "RevisionMissing", "WaitingForSlot"},
+							Enum:        []interface{}{"Conflict", "Invalid", "NotReleased", "Rendering", "RevisionMissing", "WaitingForSlot"},
 						},
 					},
 					"message": {

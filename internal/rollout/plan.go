@@ -36,6 +36,8 @@ type release struct {
 	policy           *configv1alpha1.ComponentPolicySpec
 	// nodeChanges is nil unless the policy is Gradual.
 	nodeChanges *statev1alpha1.NodeChanges
+	// permits belong to package maintenance. A step only reads them.
+	permits map[statev1alpha1.NodeID]statev1alpha1.ReleasedPermit
 }
 
 func (r *release) gradual() bool { return r.nodeChanges != nil }
@@ -47,7 +49,7 @@ func newPlan(f *fleet, stored *Release) *plan {
 	}
 	p := &plan{fleet: f, release: release{
 		exists: stored != nil, established: spec.Established, heldAttempts: spec.HeldAttempts, silent: spec.Silent,
-		leftByRevert: spec.LeftByRevert, policy: spec.Policy, nodeChanges: spec.NodeChanges,
+		leftByRevert: spec.LeftByRevert, policy: spec.Policy, nodeChanges: spec.NodeChanges, permits: spec.Permits,
 		stable: statev1alpha1.Revisions{}, previous: statev1alpha1.Revisions{},
 	}}
 	maps.Copy(p.stable, spec.Stable)
@@ -102,6 +104,7 @@ func (p *plan) spec() *statev1alpha1.ComponentReleaseSpec {
 	spec := &statev1alpha1.ComponentReleaseSpec{
 		Established: p.established, Stable: p.stable, Previous: p.previous, HeldAttempts: p.heldAttempts, Silent: p.silent,
 		FormatVersion: statev1alpha1.ReleaseFormatVersion, LeftByRevert: p.leftByRevert, Policy: p.policy, NodeChanges: p.nodeChanges,
+		Permits: p.permits,
 	}
 	for _, r := range p.rollouts {
 		spec.Rollouts = append(spec.Rollouts, r.Rollout)

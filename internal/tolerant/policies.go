@@ -4,6 +4,7 @@ import (
 	"k8s.io/client-go/gentype"
 
 	configv1alpha1 "nodeconfig.dev/nodeconfig/apis/config/v1alpha1"
+	statev1alpha1 "nodeconfig.dev/nodeconfig/apis/state/v1alpha1"
 	"nodeconfig.dev/nodeconfig/generated/clientset/versioned"
 	"nodeconfig.dev/nodeconfig/generated/clientset/versioned/scheme"
 )
@@ -23,4 +24,18 @@ func Approvals(c versioned.Interface) *gentype.ClientWithList[*configv1alpha1.Ro
 	return gentype.NewClientWithList("rolloutapprovals", c.ConfigV1alpha1().RESTClient(), scheme.ParameterCodec, "",
 		func() *configv1alpha1.RolloutApproval { return &configv1alpha1.RolloutApproval{} },
 		func() *configv1alpha1.RolloutApprovalList { return &configv1alpha1.RolloutApprovalList{} })
+}
+
+// MaintenancePolicies is like Policies, for MaintenancePolicies.
+func MaintenancePolicies(c versioned.Interface) *gentype.ClientWithList[*configv1alpha1.MaintenancePolicy, *configv1alpha1.MaintenancePolicyList] {
+	return gentype.NewClientWithList("maintenancepolicies", c.ConfigV1alpha1().RESTClient(), scheme.ParameterCodec, "",
+		func() *configv1alpha1.MaintenancePolicy { return &configv1alpha1.MaintenancePolicy{} },
+		func() *configv1alpha1.MaintenancePolicyList { return &configv1alpha1.MaintenancePolicyList{} })
+}
+
+// Ledgers is like Policies, for PermitLedgers.
+func Ledgers(c versioned.Interface) *gentype.ClientWithList[*statev1alpha1.PermitLedger, *statev1alpha1.PermitLedgerList] {
+	return gentype.NewClientWithList("permitledgers", c.StateV1alpha1().RESTClient(), scheme.ParameterCodec, "",
+		func() *statev1alpha1.PermitLedger { return &statev1alpha1.PermitLedger{} },
+		func() *statev1alpha1.PermitLedgerList { return &statev1alpha1.PermitLedgerList{} })
 }

@@ -28,7 +28,7 @@ var (
 	handlerParts = patterns{"internal/agent/handler", "internal/agent/process", "internal/agent/settings", "internal/agent/state"}
 
 	// decisions are the pure packages that the server and the plugin share.
-	decisions = apiTypes.and("internal/render", "internal/rollout", "internal/nodestate")
+	decisions = apiTypes.and("internal/render", "internal/rollout", "internal/maintenance", "internal/nodestate")
 	// fleetParts are the packages that internal/fleet is composed of.
 	fleetParts = patterns{"internal/fleet/inputs", "internal/fleet/rendering", "internal/fleet/reports", "internal/fleet/watchcache"}
 	// aboveFleetParts are the packages that use them.
@@ -74,6 +74,7 @@ var rules = map[string]rule{
 	"internal/render/expr":     {may: patterns{"internal/render/meter"}, pure: true},
 	"internal/render/meter":    {pure: true},
 	"internal/rollout":         {may: decisions.and("internal/window"), pure: true},
+	"internal/maintenance":     {may: apiTypes.and("internal/nodestate", "internal/render", "internal/window"), pure: true},
 	"internal/window":          {may: apiTypes, never: clients},
 	"internal/nodestate":       {may: apiTypes.and("internal/render"), pure: true},
 	"internal/nodestate/model": {may: decisions.and("internal/tolerant"), pure: true},

@@ -17,6 +17,7 @@ var (
 		scheme.AddKnownTypes(SchemeGroupVersion,
 			&ClusterConfig{}, &ClusterConfigList{},
 			&ComponentPolicy{}, &ComponentPolicyList{},
+			&MaintenancePolicy{}, &MaintenancePolicyList{},
 			&RolloutApproval{}, &RolloutApprovalList{},
 		)
 		metav1.AddToGroupVersion(scheme, SchemeGroupVersion)

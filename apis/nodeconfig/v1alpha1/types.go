@@ -69,6 +69,9 @@ const (
 	// BlockedWaitingForSlot means that nothing is wrong: the node's config has changed,
 	// and a ComponentPolicy makes the node wait for its turn.
 	BlockedWaitingForSlot BlockedReason = "WaitingForSlot"
+	// BlockedNotReleased means that the component is listed only to carry a permit that
+	// its agent has yet to echo.
+	BlockedNotReleased BlockedReason = "NotReleased"
 	// BlockedRendering appears only in the answer to a status write, which does not wait
 	// for a slow config. A get or a watch has the config.
 	BlockedRendering BlockedReason = "Rendering"

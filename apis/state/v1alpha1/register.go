@@ -18,6 +18,7 @@ var (
 			&ConfigRevision{}, &ConfigRevisionList{},
 			&ComponentRelease{}, &ComponentReleaseList{},
 			&NodeReport{}, &NodeReportList{},
+			&PermitLedger{}, &PermitLedgerList{},
 		)
 		metav1.AddToGroupVersion(scheme, SchemeGroupVersion)
 		return nil

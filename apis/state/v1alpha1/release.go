@@ -104,6 +104,11 @@ type ComponentReleaseSpec struct {
 	// nodeChanges is set while the policy is Gradual.
 	// +optional
 	NodeChanges *NodeChanges `json:"nodeChanges,omitempty"`
+
+	// permits are the answers to the PermitLedger's grants for this component. They are
+	// here so that serving a permit and taking a slot back cannot both succeed.
+	// +optional
+	Permits map[NodeID]ReleasedPermit `json:"permits,omitempty"`
 }
 
 // RolloutPhase is the state of a rollout.

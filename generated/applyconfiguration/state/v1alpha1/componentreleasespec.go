@@ -40,6 +40,9 @@ type ComponentReleaseSpecApplyConfiguration struct {
 	Policy *configv1alpha1.ComponentPolicySpecApplyConfiguration `json:"policy,omitempty"`
 	// nodeChanges is set while the policy is Gradual.
 	NodeChanges *NodeChangesApplyConfiguration `json:"nodeChanges,omitempty"`
+	// permits are the answers to the PermitLedger's grants for this component. They are
+	// here so that serving a permit and taking a slot back cannot both succeed.
+	Permits map[statev1alpha1.NodeID]ReleasedPermitApplyConfiguration `json:"permits,omitempty"`
 }
 
 // ComponentReleaseSpecApplyConfiguration constructs a declarative configuration of the ComponentReleaseSpec type for use with
@@ -143,5 +146,19 @@ func (b *ComponentReleaseSpecApplyConfiguration) WithPolicy(value *configv1alpha
 // If called multiple times, the NodeChanges field is set to the value of the last call.
 func (b *ComponentReleaseSpecApplyConfiguration) WithNodeChanges(value *NodeChangesApplyConfiguration) *ComponentReleaseSpecApplyConfiguration {
 	b.NodeChanges = value
+	return b
+}
+
+// WithPermits puts the entries into the Permits field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, the entries provided by each call will be put on the Permits field,
+// overwriting an existing map entries in Permits field with the same key.
+func (b *ComponentReleaseSpecApplyConfiguration) WithPermits(entries map[statev1alpha1.NodeID]ReleasedPermitApplyConfiguration) *ComponentReleaseSpecApplyConfiguration {
+	if b.Permits == nil && len(entries) > 0 {
+		b.Permits = make(map[statev1alpha1.NodeID]ReleasedPermitApplyConfiguration, len(entries))
+	}
+	for k, v := range entries {
+		b.Permits[k] = v
+	}
 	return b
 }

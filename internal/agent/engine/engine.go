@@ -76,11 +76,11 @@ func recordOf(r *Resource, original json.RawMessage) record {
 	return result
 }
 
-// Managed returns the names of the resources of a kind that would be put back, sorted.
-func (e *Engine) Managed(kind string) []string {
+// Remembered returns the names of the resources of a kind that the engine Remembers, sorted.
+func (e *Engine) Remembered(kind string) []string {
 	var names []string
 	for key, r := range e.store.Records {
-		if itsKind, name := splitKey(key); itsKind == kind && r.Standing == managed {
+		if itsKind, name := splitKey(key); itsKind == kind && r.Standing != left {
 			names = append(names, name)
 		}
 	}

@@ -246,8 +246,9 @@ func (t *transaction) finish() {
 	if len(t.plan.Resources) == 0 {
 		t.next.Hash, t.next.PreviousHash = "", ""
 	}
-	// What the kinds keep is deleted only once the store no longer needs it.
-	if t.save(t.next) != nil {
+	// What the kinds keep is deleted only once the store no longer needs it. After a
+	// removal the store can go too, which needs no space.
+	if t.save(t.next) != nil && (len(t.plan.Resources) > 0 || t.dir.Remove(StoreFile) != nil) {
 		return
 	}
 	for _, next := range leaving {

@@ -82,9 +82,9 @@ func (p *planner) addConfig(ctx context.Context) error {
 	for _, d := range config.Directories {
 		note("directory:"+d.Path, p.addDirectory(ctx, d))
 	}
-	managed := p.engine.Managed(fsentry.KindName)
+	remembered := p.engine.Remembered(fsentry.KindName)
 	for _, d := range config.Directories {
-		note("directory:"+d.Path, p.prune(ctx, d, managed))
+		note("directory:"+d.Path, p.prune(ctx, d, remembered))
 	}
 	note("files", p.addParents())
 	for _, u := range config.Units {

@@ -16,9 +16,9 @@ import (
 const maxPruned = 5000
 
 // prune adds an absent file for everything below d that nothing names. That includes
-// what has been pruned before, which would otherwise be put back. managed has the paths
-// that the engine manages.
-func (p *planner) prune(ctx context.Context, d hostconfig.Directory, managed []string) error {
+// what has been pruned before, which would otherwise be put back. remembered has the
+// paths whose originals the engine has.
+func (p *planner) prune(ctx context.Context, d hostconfig.Directory, remembered []string) error {
 	dir, _, _ := fsentry.Resolve(p.root, d.Path, true, fsentry.OriginalLinks(p.engine))
 	if _, located := p.paths[dir]; !d.Prune || !located {
 		return nil
@@ -71,7 +71,7 @@ func (p *planner) prune(ctx context.Context, d hostconfig.Directory, managed []s
 	if err != nil {
 		return err
 	}
-	for _, path := range managed {
+	for _, path := range remembered {
 		if path != dir && within(dir, path) && !ownedBelow(path) {
 			unnamed[path] = true
 		}

@@ -87,7 +87,7 @@ func (a *agent) step(ctx context.Context) (report v1alpha1.ComponentStatus, err 
 	runner := component.New(component.Options{
 		Name: a.Name, NodeName: "node", BootID: a.BootID, Handler: a.handler, Kind: "host", Fingerprint: "host", Store: a.dir,
 		ReportDrift: true, RepairDrift: !a.ReportOnly, ApplyOnBoot: true, SoakInterval: time.Hour, RefreshInterval: time.Hour,
-		Turn: component.NewTurn(), Log: slog.New(slog.NewTextHandler(&a.log, nil)),
+		Turn: component.NewTurn(), Rebooter: &component.Rebooter{}, Log: slog.New(slog.NewTextHandler(&a.log, nil)),
 		// Only this kind of check also follows a removal.
 		Checks: []check.Check{{Name: "health", APIServer: true, Probe: a.probe}},
 		View:   func() (cluster.View, <-chan struct{}) { return view, nil },

@@ -562,6 +562,39 @@ spec:
                 maximum: 9223372036854774784
                 minimum: -9223372036854774784
                 type: integer
+              permits:
+                description: |-
+                  permits are the config's nodes that hold a permit, and then those that wait for
+                  one, at most 20.
+                items:
+                  description: NodePermitStatus is a node that holds a permit for
+                    a change, or waits for one.
+                  properties:
+                    message:
+                      description: message says what the node waits for.
+                      type: string
+                    nodeName:
+                      description: nodeName is the name of the node.
+                      type: string
+                    phase:
+                      description: phase is the phase of the node's permit. It is
+                        empty while the node waits for one.
+                      type: string
+                    reason:
+                      description: reason says in one word why the node has no permit
+                        yet.
+                      type: string
+                    until:
+                      description: until is when the wait ends or the phase times
+                        out, if that is known.
+                      format: date-time
+                      type: string
+                  required:
+                  - nodeName
+                  type: object
+                maxItems: 20
+                type: array
+                x-kubernetes-list-type: atomic
               rolloutID:
                 description: |-
                   rolloutID identifies the config's unfinished rollout, for a RolloutApproval.
@@ -580,8 +613,9 @@ spec:
                   spec.
                 type: string
               waitingUntil:
-                description: waitingUntil is when the stage's wait ends, or its next
-                  window opens.
+                description: |-
+                  waitingUntil is when the stage's wait ends, or when the next window opens, of the
+                  stage or for maintenance.
                 format: date-time
                 type: string
             type: object

@@ -96,6 +96,29 @@ spec:
                     description: attempts has the attempt of each config whose attempt
                       is not 0.
                     type: object
+                  disruptive:
+                    description: |-
+                      disruptive are the changes for which a node has needed a permit. Their slots go
+                      only to nodes that can get one.
+                    items:
+                      description: DisruptiveChange is a node change that needs a
+                        permit.
+                      properties:
+                        configs:
+                          description: configs are those that the nodes gain or lose,
+                            if they are known.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        revisionSet:
+                          description: revisionSet is what the nodes change to.
+                          type: string
+                      required:
+                      - revisionSet
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
                   lastOpened:
                     description: lastOpened is when slots were last opened. It spaces
                       the writes.
@@ -206,6 +229,11 @@ spec:
                         attemptID:
                           description: attemptID is what the nodes' agents must echo.
                           type: string
+                        behind:
+                          description: |-
+                            behind is true for slots whose nodes had an earlier change or a repair still to
+                            make. If they need a permit, that says nothing about this change.
+                          type: boolean
                         canary:
                           description: canary is true for the slots of canaries.
                           type: boolean
@@ -257,6 +285,11 @@ spec:
                         succeeded:
                           description: succeeded is true once the nodes have reported
                             success and only have to stay healthy.
+                          type: boolean
+                        suspended:
+                          description: |-
+                            suspended is true while the nodes wait for a permit, or are down for one. The
+                            timeout starts again afterwards.
                           type: boolean
                         unbudgeted:
                           description: unbudgeted is true for the slots of new nodes,
@@ -347,6 +380,23 @@ spec:
                       description: attempts has each config's attempt when the rollout
                         failed.
                       type: object
+                    deferred:
+                      description: |-
+                        deferred are nodes that the rollout has not reached, wherever the watermark is.
+                        Their slots were taken back, or they could get no permit in their turn.
+                      items:
+                        description: |-
+                          NodeID is a short digest of a Node's UID. It keeps a release of thousands of
+                          nodes small, and distinguishes a re-created Node from an earlier one of the
+                          same name.
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    disruptive:
+                      description: |-
+                        disruptive is true once a node has needed a permit for this change. Slots then go
+                        only to nodes that can get one.
+                      type: boolean
                     emptySince:
                       description: |-
                         emptySince is when the last affected node left, before any had succeeded. The
@@ -591,6 +641,11 @@ spec:
                             description: attemptID is what the nodes' agents must
                               echo.
                             type: string
+                          behind:
+                            description: |-
+                              behind is true for slots whose nodes had an earlier change or a repair still to
+                              make. If they need a permit, that says nothing about this change.
+                            type: boolean
                           canary:
                             description: canary is true for the slots of canaries.
                             type: boolean
@@ -625,6 +680,11 @@ spec:
                           succeeded:
                             description: succeeded is true once the nodes have reported
                               success and only have to stay healthy.
+                            type: boolean
+                          suspended:
+                            description: |-
+                              suspended is true while the nodes wait for a permit, or are down for one. The
+                              timeout starts again afterwards.
                             type: boolean
                         required:
                         - attemptID

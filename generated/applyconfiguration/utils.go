@@ -38,6 +38,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &configv1alpha1.LabelRequirementApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("NodeCounts"):
 		return &configv1alpha1.NodeCountsApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("NodePermitStatus"):
+		return &configv1alpha1.NodePermitStatusApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("NodeSelector"):
 		return &configv1alpha1.NodeSelectorApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("RolloutPolicy"):
@@ -58,6 +60,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &applyconfigurationstatev1alpha1.ConfigRevisionApplyConfiguration{}
 	case statev1alpha1.SchemeGroupVersion.WithKind("ConfigRevisionSpec"):
 		return &applyconfigurationstatev1alpha1.ConfigRevisionSpecApplyConfiguration{}
+	case statev1alpha1.SchemeGroupVersion.WithKind("DisruptiveChange"):
+		return &applyconfigurationstatev1alpha1.DisruptiveChangeApplyConfiguration{}
 	case statev1alpha1.SchemeGroupVersion.WithKind("FieldManager"):
 		return &applyconfigurationstatev1alpha1.FieldManagerApplyConfiguration{}
 	case statev1alpha1.SchemeGroupVersion.WithKind("Layer"):

@@ -78,11 +78,13 @@ func (s *step) stopped(node *nodeState) *Wait {
 }
 
 // barrier returns what keeps a drain from starting, whatever other nodes do.
-func (s *step) barrier(node *nodeState) *Wait {
+func (s *step) barrier(node *nodeState) *Wait { return s.barrierTo(node, node.purpose()) }
+
+func (s *step) barrierTo(node *nodeState, purpose purpose) *Wait {
 	if wait := s.stopped(node); wait != nil {
 		return wait
 	}
-	if wait := node.closed(); wait != nil && node.purpose() != goBack && !node.Empty {
+	if wait := node.closed(); wait != nil && purpose != goBack && !node.Empty {
 		return wait
 	}
 	if at := node.retryAt(); !s.due(at) {

@@ -55,12 +55,14 @@ type Wait struct {
 	Message string
 	// Until is the next opening or the next try. It is zero for other reasons.
 	Until time.Time
+	// Stuck is true, in an Outlook, if the nodes in the way are down, overdue or cordoned by others.
+	Stuck bool
 }
 
 // Lasting reports whether the wait does not end by other nodes finishing, so that the
 // node should not hold a slot meanwhile. It is false for nil.
 func (w *Wait) Lasting() bool {
-	return w != nil && slices.Contains([]WaitReason{WaitOff, WaitInvalidPolicy, WaitPaused, WaitWindow, WaitGivenBack}, w.Reason)
+	return w != nil && (w.Stuck || slices.Contains([]WaitReason{WaitOff, WaitInvalidPolicy, WaitPaused, WaitWindow, WaitGivenBack}, w.Reason))
 }
 
 // Standing is where a node is in its maintenance.

@@ -38,6 +38,7 @@ type Outcome struct {
 	// Ledger must be stored before anything else in the Outcome is acted on.
 	Ledger    statev1alpha1.PermitLedgerSpec
 	Standings Standings
+	Outlooks  Outlooks
 	// Groups has one entry for each policy, by name, and a last one for the other nodes.
 	Groups []*Group
 	// Events are the steps that nodes take with this Ledger.
@@ -192,7 +193,7 @@ func (s *step) count() {
 const windowRecheck = time.Minute
 
 func (s *step) outcome() Outcome {
-	out := Outcome{Standings: Standings{}, Groups: s.groups, Events: s.events}
+	out := Outcome{Standings: Standings{}, Outlooks: s.outlooks(), Groups: s.groups, Events: s.events}
 	out.Ledger.FormatVersion, out.Ledger.Off = statev1alpha1.LedgerFormatVersion, s.Off
 	for _, node := range s.nodes {
 		if standing := s.standing(node); standing.Permit != nil || standing.Wait != nil || standing.Needs != nil {

@@ -67,6 +67,7 @@ func (f *follower) run(ctx context.Context) error {
 	}
 	if f.format == "" {
 		display.Failures(f.out, f.shown)
+		display.Permits(f.out, f.shown)
 	}
 	switch {
 	case err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded):

@@ -64,6 +64,7 @@ func newStatus(config *configv1alpha1.ClusterConfig, revision string, decided *r
 		Nodes:              &decided.Nodes,
 		Conflicts:          decided.Conflicts,
 		Failures:           decided.Failures,
+		Permits:            decided.Permits,
 		Conditions:         slices.Clone(config.Status.Conditions),
 	}
 	if decided.Unestablished && status.StableRevision == "" {

@@ -11,10 +11,21 @@ import (
 
 // advance gives the rollout's revisions to as many more nodes as it may.
 func advance(p *plan, r *rolloutState, now *clock) (next *plan, ended bool) {
+	next, ended, _ = tryAdvance(p, r, now)
+	return next, ended
+}
+
+// tryAdvance also returns the builder, which tells what was done and what was not.
+func tryAdvance(p *plan, r *rolloutState, now *clock) (next *plan, ended bool, b *waveBuilder) {
 	q := newQueue(p, r)
 	p, r = begin(p, r, q)
-	b, done, trying := newWaveBuilder(p, r), progressOf(&r.Rollout), r.ownSlots()
+	b = newWaveBuilder(p, r)
+	q = b.park(q)
+	done, trying := progressOf(&r.Rollout), r.ownSlots()
 	healthy := filter(q.ordered, func(node *nodeState) bool { return node.healthy() && b.needsSlot(node) })
+	if r.Disruptive {
+		healthy = p.byPermitOrder(healthy)
+	}
 	// Nodes that can use an inherited slot need no free one, so they go early.
 	early := slices.Concat(q.retrying, filter(healthy, b.holdsSlot))
 	healthy = slices.Concat(early, slices.DeleteFunc(healthy, b.holdsSlot))
@@ -28,11 +39,12 @@ func advance(p *plan, r *rolloutState, now *clock) (next *plan, ended bool) {
 		// A node that only goes back to the stable revisions would prove nothing.
 		candidates = filter(healthy, func(node *nodeState) bool { return p.canProve(r, node) || slices.Contains(q.retrying, node) })
 	}
+	parkedCandidate := slices.ContainsFunc(q.parked, func(node *nodeState) bool { return node.healthy() && (decider == nil || p.canProve(r, node)) })
 
 	switch canariesLeft := r.settings.canaries - done.succeeded; {
-	case unproved && done.failed > 0 && trying == 0 && len(candidates) == 0 && !slices.ContainsFunc(q.ordered, b.needsSlot):
-		return fail(p, r), true
-	case canariesLeft > 0 && len(candidates)+trying > 0:
+	case unproved && done.failed > 0 && trying == 0 && len(candidates)+len(q.parked) == 0 && !slices.ContainsFunc(q.ordered, b.needsSlot):
+		return fail(p, r), true, b
+	case canariesLeft > 0 && (len(candidates)+trying > 0 || parkedCandidate):
 		for _, node := range candidates {
 			if b.opened() < canariesLeft-trying {
 				b.giveCanarySlot(node)
@@ -45,19 +57,19 @@ func advance(p *plan, r *rolloutState, now *clock) (next *plan, ended bool) {
 		for _, node := range q.recovering {
 			b.giveWithoutSlot(node)
 		}
-		if !b.walk(early, q.ordered, trying) || len(b.draft.Waves)+b.opened() > 0 {
+		if !b.walk(early, q.ordered, trying) || len(b.draft.Waves)+b.opened()+len(q.parked) > 0 {
 			break
 		}
 		if decider == nil {
 			p, r = p.replace(r, b.draft)
-			return finishStage(p, r, now), true
+			return finishStage(p, r, now), true, b
 		}
 		b.giveSlot(decider, false)
 	}
 	if len(b.given) > 0 || b.draft.Watermark != r.Watermark {
 		p, _ = p.replace(r, b.build(now))
 	}
-	return p, false
+	return p, false, b
 }
 
 // begin marks the stage as started, and counts the affected nodes. It does so at the
@@ -99,6 +111,8 @@ type queue struct {
 	retrying []*nodeState
 	// ordered are the others, in the rollout's order.
 	ordered []*nodeState
+	// parked must wait, whatever their place. waveBuilder.park takes them from the others.
+	parked []*nodeState
 	// later counts those of later stages.
 	later int
 }

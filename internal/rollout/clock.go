@@ -38,10 +38,14 @@ func (c *clock) due(deadline time.Time) bool {
 
 // elapsed reports whether the wave's nodes have been able to report for d.
 func (c *clock) elapsed(wave *statev1alpha1.Wave, d time.Duration) bool {
+	return c.elapsedSince(wave.Since.Time, d)
+}
+
+// elapsedSince reports whether nodes have been able to report for d since that time.
+func (c *clock) elapsedSince(since time.Time, d time.Duration) bool {
 	if c.availableSince.IsZero() {
 		return false
 	}
-	since := wave.Since.Time
 	if c.availableSince.After(since) {
 		since = c.availableSince
 	}

@@ -12,6 +12,7 @@ import (
 	configv1alpha1 "nodeconfig.dev/nodeconfig/apis/config/v1alpha1"
 	nodeconfigv1alpha1 "nodeconfig.dev/nodeconfig/apis/nodeconfig/v1alpha1"
 	statev1alpha1 "nodeconfig.dev/nodeconfig/apis/state/v1alpha1"
+	"nodeconfig.dev/nodeconfig/internal/maintenance"
 	"nodeconfig.dev/nodeconfig/internal/nodestate"
 )
 
@@ -27,6 +28,8 @@ type fleet struct {
 	approvals    sets.Set[configv1alpha1.RolloutApprovalSpec]
 	startupTaint string
 	reportError  string
+	// anyRebooting is true if a node is.
+	anyRebooting bool
 
 	// nodes are sorted by name.
 	nodes []*nodeState
@@ -45,6 +48,10 @@ type nodeState struct {
 	report     *nodeconfigv1alpha1.ComponentStatus
 	class      *nodeClass
 	classIndex int
+	outlook    maintenance.Outlook
+	// inMaintenance is true while the node is drained for its agents, and its reboot timeout
+	// has not passed. rebooting is true if it is NotReady meanwhile, and Ready is then true too.
+	inMaintenance, rebooting, Ready bool
 }
 
 func (n *nodeState) failing() bool { return nodestate.IsFailure(n.report) }
@@ -62,7 +69,7 @@ func (n *nodeState) failingOn(hash string) bool { return n.failing() && n.report
 
 func (n *nodeState) applied() string { return nodestate.AppliedHash(n.report) }
 
-func newFleet(in Input, configs map[string]Config, renderer *renderer) *fleet {
+func newFleet(in Input, configs map[string]Config, renderer *renderer, now *clock) *fleet {
 	f := &fleet{
 		component: in.Component, configs: configs, settle: in.Settle, renderer: renderer,
 		approvals: in.Approvals, startupTaint: in.StartupTaintKey, reportError: in.ReportError,
@@ -86,9 +93,10 @@ func newFleet(in Input, configs map[string]Config, renderer *renderer) *fleet {
 				f.classesOf[source.Name], f.selectsSome[source.Revision] = classes, true
 			}
 		}
-		states[i] = nodeState{Node: node, index: i, report: node.Report(in.Component), class: class, classIndex: classIndex}
+		states[i] = nodeState{Node: node, index: i, report: node.Report(in.Component), class: class, classIndex: classIndex, Ready: node.Ready}
 		f.nodes, f.byID[node.ID] = append(f.nodes, &states[i]), &states[i]
 	}
+	f.noteOutlooks(in.Outlooks, now)
 	return f
 }
 

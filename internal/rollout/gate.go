@@ -26,10 +26,12 @@ type wait struct {
 	hold *hold
 	// until is when the wait ends, if that is known.
 	until time.Time
+	// parked are the nodes that get no slot while they can get no permit.
+	parked nodeSet
 }
 
 // gates returns all gates. The first one that is closed is the one that status shows.
-func gates(h holds) gateList { return append(userGates(h), haltGate{}, stageGate{}) }
+func gates(h holds) gateList { return append(userGates(h), haltGate{}, stageGate{}, permitGate{}) }
 
 // userGates returns the gates that stay closed until someone changes an object.
 func userGates(h holds) gateList {

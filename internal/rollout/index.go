@@ -27,15 +27,17 @@ func newOverlay(revisions statev1alpha1.Revisions) overlay {
 
 // rolloutIndex tells quickly what one rollout has given a node.
 type rolloutIndex struct {
-	topologyKey string
-	topology    map[statev1alpha1.NodeID]string
-	watermark   place
-	ahead       sets.Set[statev1alpha1.NodeID]
-	attempts    map[statev1alpha1.NodeID]string
-	layers      []layer
+	topologyKey     string
+	topology        map[statev1alpha1.NodeID]string
+	watermark       place
+	ahead, deferred sets.Set[statev1alpha1.NodeID]
+	attempts        map[statev1alpha1.NodeID]string
+	layers          []layer
 	// slotSets has what each slot was given for, under a Gradual policy.
 	slotSets map[statev1alpha1.NodeID]statev1alpha1.RevisionSet
 	stages   stageIndex
+	// undoing is true while the rollout goes back after a failure, and rolledBack once it has.
+	undoing, rolledBack bool
 
 	// target and stable are the two ways in which the rollout can end, and
 	// destination is the one that it is heading for.
@@ -59,6 +61,9 @@ func newRolloutIndex(rollout *statev1alpha1.Rollout, stable statev1alpha1.Revisi
 		topologyKey: rollout.TopologyKey,
 		watermark:   parsePlace(rollout.Watermark),
 		ahead:       sets.New(rollout.Ahead...),
+		deferred:    sets.New(rollout.Deferred...),
+		undoing:     isUndoing(rollout, before),
+		rolledBack:  rollout.Phase == statev1alpha1.RolloutRolledBack,
 		attempts:    map[statev1alpha1.NodeID]string{},
 		target:      newOverlay(rollout.Target),
 		stable:      newOverlay(before),
@@ -104,7 +109,7 @@ func (r *rolloutIndex) passed(node *Node) bool {
 	if stage := r.stages.of(node); stage != r.stages.current {
 		return stage < r.stages.current
 	}
-	return r.place(node).compare(r.watermark) <= 0
+	return !r.deferred.Has(node.ID) && r.place(node).compare(r.watermark) <= 0
 }
 
 func (r *rolloutIndex) reached(node *Node) bool {

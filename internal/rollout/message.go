@@ -37,7 +37,7 @@ func newRolloutView(p *plan, r *rolloutState, stopped *wait) *rolloutView {
 
 // waitForNodes describes a rollout that only waits for the nodes that hold its slots.
 func waitForNodes(p *plan, r *rolloutState) wait {
-	var silent, soaking nodeSet
+	var silent, soaking, permits nodeSet
 	var soak time.Duration
 	canary := false
 	for i, wave := range r.Waves {
@@ -45,6 +45,8 @@ func waitForNodes(p *plan, r *rolloutState) wait {
 		for id := range wave.Nodes {
 			switch node := p.byID[id]; {
 			case node == nil:
+			case node.inMaintenance || p.usesPermit(node) || p.waitsForPermit(&r.Waves[i], node):
+				permits.add(node.index)
 			case wave.Succeeded || node.report != nil && node.report.ObservedAttemptID == wave.AttemptID:
 				soaking.add(node.index)
 				soak = r.settings.soakOf(&r.Waves[i])
@@ -57,10 +59,14 @@ func waitForNodes(p *plan, r *rolloutState) wait {
 	switch {
 	case len(r.Waves) == 0 && waitsForAgent(p, r):
 		w.reason, w.message = configv1alpha1.ReasonWaitingForAgent, "waiting for an agent: no node has tried the change, and none of the affected nodes has an agent any more"
+	case len(r.Waves) == 0 && len(r.Deferred) > 0 && p.nodeChangeSlots(r.configs) == 0:
+		w.reason, w.message = configv1alpha1.ReasonWaitingForPermit, "waiting for a node that can get a permit"
 	case len(r.Waves) == 0:
 		w.reason, w.message = configv1alpha1.ReasonWaitingForSlot, "waiting for nodes that are changing outside the rollout to free their slots"
 	case p.reportError != "":
 		w.message = timersStopped + p.reportError
+	case permits.len() > 0:
+		w.message = waitForPermits(p, permits).message
 	case silent.len() > 0:
 		w.message = fmt.Sprintf("waiting for %s to report", p.describeNodes(silent))
 	case soak > 0:
@@ -142,8 +148,9 @@ func (s *Status) setRolledOut(p *plan, selected *selection, changes *nodeChangeV
 	case changes.byWait[halted].len() > 0:
 		s.set(Failed, configv1alpha1.ReasonNodeChangeHalted, "%s", changes.describeHalt(p))
 	case changes.moving():
-		reason, message := changes.describeWait(p)
-		s.set(Reconciling, reason, "%s", message)
+		w := changes.describeWait(p)
+		s.set(Reconciling, w.reason, "%s", w.message)
+		s.WaitingUntil = w.until
 	case selected.firstBlocked != nil:
 		where := p.describeNodes(selected.blocked)
 		s.set(Degraded, configv1alpha1.ReasonNodesBlocked, "blocked on %s: %s", where, selected.firstBlocked.Message)

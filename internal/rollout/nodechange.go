@@ -30,6 +30,7 @@ const (
 	inSlot                         // its agent, or the end of its soak
 	forCanaries                    // the canaries of its revision set
 	forRollout                     // a rollout whose revisions it has, and which has not proved them
+	forPermit                      // the chance of a permit, which the change needs
 	paused                         // a config that is paused
 	notReady                       // the node itself, which is NotReady
 	failedItself                   // a retry, because it has failed this change

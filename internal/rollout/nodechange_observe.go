@@ -78,18 +78,12 @@ type slotCloser struct {
 	moved map[slotMove]int
 }
 
-// slotMove is the move of slots from a wave to its soaking or overdue successor.
-type slotMove struct {
-	from    int
-	overdue bool
-}
-
 func (c *slotCloser) close(change slotChange, s *settings) {
 	wave, node := c.next.Waves[change.wave], c.plan.byID[change.id]
 	hash, _ := takeSlot(&wave.Wave, change.id)
 	switch {
-	case change.state == slotSoaking:
-		c.move(slotMove{change.wave, false}, change.id, hash, s)
+	case change.state.staysOpen():
+		c.move(slotMove{change.wave, change.state}, change.id, hash, s)
 	case change.state == slotSucceeded && wave.RevisionSet == noRevisions:
 		c.trial(noRevisions).Succeeded = true
 	case change.state != slotFailed:
@@ -98,17 +92,14 @@ func (c *slotCloser) close(change slotChange, s *settings) {
 	case wave.Canary || !c.plan.evidence().healthy.Has(wave.RevisionSet):
 		c.recordFailure(wave.RevisionSet, change, s)
 	case !node.failing() || node.report.ObservedAttemptID != wave.AttemptID:
-		c.move(slotMove{change.wave, true}, change.id, hash, s)
+		c.move(slotMove{change.wave, slotFailed}, change.id, hash, s)
 	}
 }
 
 func (c *slotCloser) move(move slotMove, id statev1alpha1.NodeID, hash string, s *settings) {
 	if _, ok := c.moved[move]; !ok {
 		wave := c.next.Waves[move.from]
-		wave.Nodes, wave.Succeeded, wave.Overdue = nil, !move.overdue, move.overdue
-		if wave.Succeeded {
-			c.now.start(&wave.Wave, s.soakOf(&wave.Wave))
-		}
+		wave.Wave, wave.Overdue = successor(wave.Wave, move.state, s, c.now), move.state == slotFailed
 		c.moved[move], c.next.Waves = len(c.next.Waves), append(c.next.Waves, wave)
 	}
 	putSlot(&c.next.Waves[c.moved[move]].Wave, id, hash, "")
@@ -183,7 +174,7 @@ func retryNodeChanges(p *plan) *plan {
 // forgetSettled drops the records that concern no waiting node any more.
 func forgetSettled(p *plan) *plan {
 	old := p.nodeChanges
-	if len(old.Trials)+len(old.Unanswered)+len(old.Retrying) == 0 {
+	if len(old.Trials)+len(old.Unanswered)+len(old.Retrying)+len(old.Disruptive) == 0 {
 		return p
 	}
 	// Nodes without an agent count too, so that a halt outlasts the replacement of its nodes.
@@ -197,6 +188,7 @@ func forgetSettled(p *plan) *plan {
 	next.Trials = slices.DeleteFunc(next.Trials, func(trial statev1alpha1.Trial) bool {
 		return !wanted.Has(trial.RevisionSet) || !trial.Halted && !trial.Succeeded && e.proved(trial.RevisionSet)
 	})
+	next.Disruptive = slices.DeleteFunc(next.Disruptive, func(change statev1alpha1.DisruptiveChange) bool { return !wanted.Has(change.RevisionSet) })
 	next.Retrying = slices.DeleteFunc(next.Retrying, func(id statev1alpha1.NodeID) bool { return p.byID[id] == nil || !p.isWaiting(p.byID[id]) })
 	next.Unanswered = slices.DeleteFunc(next.Unanswered, func(slot statev1alpha1.UnansweredSlot) bool {
 		node := p.byID[slot.Node]

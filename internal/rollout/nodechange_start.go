@@ -117,18 +117,22 @@ func (s *scheduler) hasFailed(node *nodeState) bool {
 // silent goes late, or it would stop the others again.
 func (s *scheduler) sort(changes []nodeChange) {
 	type key struct {
-		class int
-		place place
+		class, permit int
+		place         place
 	}
 	keys := make(map[*nodeState]key, len(changes))
 	for _, c := range changes {
 		retrying := s.retrying.Has(c.node.ID)
 		class := slices.Index([]bool{c.node.Ready && retrying && c.node.failing(), c.node.healthy() && !retrying, c.node.Ready, true}, true)
-		keys[c.node] = key{class, c.node.place(s.settingsOf(c.configs).topologyKey)}
+		permit := 0
+		if isDisruptive(s.plan.nodeChanges, c.set, c.configs) {
+			permit = s.plan.permitOrder(c.node)
+		}
+		keys[c.node] = key{class, permit, c.node.place(s.settingsOf(c.configs).topologyKey)}
 	}
 	slices.SortFunc(changes, func(a, b nodeChange) int {
 		x, y := keys[a.node], keys[b.node]
-		return cmp.Or(cmp.Compare(x.class, y.class), x.place.compare(y.place))
+		return cmp.Or(cmp.Compare(x.class, y.class), cmp.Compare(x.permit, y.permit), x.place.compare(y.place))
 	})
 }
 
@@ -141,7 +145,7 @@ func (s *scheduler) schedule(c *nodeChange) nodeWait {
 	canary := !healthy && own.canaries > 0
 	trying := e.trying[c.set] + s.trying[c.set]
 	switch {
-	case s.hasUnprovedRevisions(node):
+	case hasUnprovedRevisions(s.plan, node):
 		return forRollout
 	case trial.Halted:
 		return halted
@@ -151,6 +155,8 @@ func (s *scheduler) schedule(c *nodeChange) nodeWait {
 		return notReady
 	case own.paused && (!unbudgeted || !healthy):
 		return paused
+	case node.rebooting, !unbudgeted && isDisruptive(s.plan.nodeChanges, c.set, c.configs) && s.plan.blocked(node):
+		return forPermit
 	case canary && trying >= own.canaries, healthy && !unbudgeted && !e.proved(c.set):
 		return forCanaries
 	case unbudgeted:
@@ -174,8 +180,7 @@ func (s *scheduler) schedule(c *nodeChange) nodeWait {
 
 // hasUnprovedRevisions reports whether the node has revisions from a rollout that has
 // failed, has been taken over, or is still at its canaries. Only that rollout may try them.
-func (s *scheduler) hasUnprovedRevisions(node *nodeState) bool {
-	p := s.plan
+func hasUnprovedRevisions(p *plan, node *nodeState) bool {
 	return slices.ContainsFunc(p.rollouts, func(r *rolloutState) bool {
 		if p.revisionSet(node) == p.revisionSet(node, r.index.stable) {
 			return false

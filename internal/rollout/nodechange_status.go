@@ -81,10 +81,10 @@ func (v *nodeChangeView) nodes(waits ...nodeWait) nodeSet {
 
 // moving reports whether nodes are changing, or will without any fix.
 func (v *nodeChangeView) moving() bool {
-	return v.nodes(inSlot, forBudget, forCanaries, forRollout, paused).len() > 0
+	return v.nodes(inSlot, forBudget, forCanaries, forRollout, forPermit, paused).len() > 0
 }
 
-func (v *nodeChangeView) describeWait(p *plan) (reason, message string) {
+func (v *nodeChangeView) describeWait(p *plan) wait {
 	var parts []string
 	for _, part := range []struct {
 		wait   nodeWait
@@ -103,10 +103,19 @@ func (v *nodeChangeView) describeWait(p *plan) (reason, message string) {
 	if p.reportError != "" {
 		parts = append(parts, timersStopped+p.reportError)
 	}
-	if v.byWait[paused].len() > 0 {
-		return configv1alpha1.ReasonPaused, strings.Join(parts, "; ")
+	w := wait{reason: configv1alpha1.ReasonWaitingForSlot}
+	if parked := v.byWait[forPermit]; parked.len() > 0 {
+		permits := waitForPermits(p, parked)
+		parts = append(parts, permits.message)
+		if v.byWait[inSlot].len() == 0 {
+			w = permits
+		}
 	}
-	return configv1alpha1.ReasonWaitingForSlot, strings.Join(parts, "; ")
+	if v.byWait[paused].len() > 0 {
+		w = wait{reason: configv1alpha1.ReasonPaused}
+	}
+	w.message = strings.Join(parts, "; ")
+	return w
 }
 
 func (v *nodeChangeView) describeHalt(p *plan) string {

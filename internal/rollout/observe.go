@@ -38,7 +38,32 @@ const (
 	slotSucceeded           // the node is done
 	slotFailed
 	slotAbandoned // the node was deleted, or has nothing left to try
+	slotSuspended // the node waits for a permit, or is down for one
+	slotResumed   // that is over, and the agent has yet to answer
 )
+
+// staysOpen reports whether the slot only moves to another wave.
+func (s slotState) staysOpen() bool {
+	return s == slotSoaking || s == slotSuspended || s == slotResumed
+}
+
+// successor returns the empty wave that takes the slots which move on in that state.
+func successor(wave statev1alpha1.Wave, state slotState, s *settings, now *clock) statev1alpha1.Wave {
+	wave.Nodes, wave.RevisionSets = nil, nil
+	wave.Succeeded, wave.Suspended = state == slotSoaking, state == slotSuspended
+	if state == slotSoaking {
+		now.start(&wave, s.soakOf(&wave))
+	} else if state == slotResumed {
+		now.start(&wave, s.timeout)
+	}
+	return wave
+}
+
+// slotMove is the move of slots from a wave to a successor.
+type slotMove struct {
+	from  int
+	state slotState
+}
 
 type slotChange struct {
 	wave    int
@@ -113,7 +138,7 @@ func (b *batch) add(p *plan, wave *statev1alpha1.Wave, change slotChange) {
 		return
 	}
 	b.changes = append(b.changes, change)
-	if change.state == slotFailed || change.state == slotAbandoned || wave.Succeeded {
+	if change.state == slotFailed || change.state == slotAbandoned || change.state == slotResumed || wave.Succeeded || p.byID[change.id].report == nil {
 		b.urgent = true
 	} else if at := p.byID[change.id].report.LastTransitionTime; at != nil && (b.oldest.IsZero() || at.Time.Before(b.oldest)) {
 		b.oldest = at.Time
@@ -157,61 +182,87 @@ func observeSlot(
 	fails := func(reason, message string) (slotState, statev1alpha1.NodeFailure) {
 		return slotFailed, statev1alpha1.NodeFailure{NodeName: node.Facts.Name, Reason: reason, Message: message}
 	}
-	// A node's labels may change its hash while it holds the slot. A report on
-	// either hash answers the attempt, but only the first can undo a success.
-	var result nodeconfigv1alpha1.Result
-	if report := node.report; report != nil && report.ObservedAttemptID == wave.AttemptID {
-		given := strings.HasPrefix(report.ObservedHash, wave.Nodes[node.ID])
-		if given || !wave.Succeeded && (report.ObservedHash == p.hash(node) || node.failing()) {
-			result = report.Result
+	result := answerTo(p, wave, node)
+	if result != "" && !strings.HasPrefix(node.report.ObservedHash, wave.Nodes[node.ID]) && !affected() {
+		return slotAbandoned, none // the change no longer affects it, so its report proves nothing
+	}
+	suspend := func() (slotState, statev1alpha1.NodeFailure) {
+		if wave.Suspended || wave.Succeeded {
+			return slotOpen, none
 		}
-		if result != "" && !given && !affected() {
-			return slotAbandoned, none // the change no longer affects it, so its report proves nothing
-		}
+		return slotSuspended, none
 	}
 	soak := s.soakOf(wave)
 	switch {
 	case result == nodeconfigv1alpha1.ResultFailed:
 		return fails(cmp.Or(node.report.Reason, string(result)), node.report.Message)
-	case result == nodeconfigv1alpha1.ResultApplied && soak == 0:
+	case result == nodeconfigv1alpha1.ResultApplied && soak == 0 && !wave.Suspended:
 		return slotSucceeded, none
+	case node.inMaintenance:
+		return suspend() // a soak is with the workloads back
+	case !node.Ready && !wave.NotReady && node.inPhase(statev1alpha1.PermitApplying):
+		return fails(configv1alpha1.ReasonNodeNotReady, fmt.Sprintf("the Node was not Ready %s after its permit was served", node.outlook.Timeout))
 	case !node.Ready && !wave.NotReady:
 		return fails(configv1alpha1.ReasonNodeNotReady, turnedNotReady)
 	case wave.Succeeded && (soak == 0 || now.elapsed(wave, soak)):
 		return slotSucceeded, none
 	case wave.Succeeded:
+	case result == nodeconfigv1alpha1.ResultApplied && soak == 0:
+		return slotSucceeded, none
 	case result == nodeconfigv1alpha1.ResultApplied:
 		return slotSoaking, none
+	case p.usesPermit(node) && node.inPhase(statev1alpha1.PermitApplying):
+		if timeout := p.permitTimeout(node, s); now.elapsedSince(node.lastStart(), timeout) && now.elapsed(wave, timeout) {
+			return fails(configv1alpha1.ReasonNodeTimeout, fmt.Sprintf("the agent did not report within %s of its permit", timeout))
+		}
+	case p.need(node) != nil || p.usesPermit(node):
+		return suspend()
 	case p.hash(node) == "":
 		return slotAbandoned, none // after a change to the node it is served no hash, so it has nothing to answer
+	case wave.Suspended:
+		return slotResumed, none
 	case now.elapsed(wave, s.timeout):
 		return fails(configv1alpha1.ReasonNodeTimeout, fmt.Sprintf("the agent did not report within %s", s.timeout))
 	}
 	return slotOpen, none
 }
 
+// answerTo returns the result with which the node has answered its slot in the wave, if any.
+// A node's labels may change its hash while it holds the slot. A report on either hash
+// answers the attempt, but only the first can undo a success.
+func answerTo(p *plan, wave *statev1alpha1.Wave, node *nodeState) nodeconfigv1alpha1.Result {
+	report, given := node.report, wave.Nodes[node.ID]
+	switch {
+	case report == nil || report.ObservedAttemptID != wave.AttemptID:
+		return ""
+	case report.Needs != nil && !report.Needs.Restore && strings.HasPrefix(report.Needs.Hash, given) && report.Needs.Hash != node.applied():
+		return "" // the result is about an earlier config
+	case strings.HasPrefix(report.ObservedHash, given) || !wave.Succeeded && (report.ObservedHash == p.hash(node) || node.failing()):
+		return report.Result
+	}
+	return ""
+}
+
 // closeSlots returns the rollout with the changes recorded.
 func closeSlots(p *plan, r *rolloutState, changes []slotChange, now *clock) statev1alpha1.Rollout {
 	next := r.draft()
 	stage := currentStage(&next)
-	soaking := map[int]int{} // from a wave to the one that takes its successes
+	moved := map[slotMove]int{} // the index of each successor
 	for _, change := range changes {
 		wave, node := next.Waves[change.wave], p.byID[change.id]
 		hash, set := takeSlot(&wave, change.id)
 		// A relabel to a later stage would take a node out from behind the watermark.
 		mayFallBack := node != nil && (!r.index.passed(node.Node) || r.hasLaterStage())
-		if mayFallBack && !wave.Inherited && change.state != slotSoaking && r.index.reached(node.Node) {
+		if mayFallBack && !wave.Inherited && !change.state.staysOpen() && r.index.reached(node.Node) {
 			next.Ahead = append(next.Ahead, change.id)
 		}
 		switch {
-		case change.state == slotSoaking:
-			if _, ok := soaking[change.wave]; !ok {
-				wave.Succeeded, wave.Nodes, wave.RevisionSets = true, nil, nil
-				now.start(&wave, r.settings.soakOf(&wave))
-				soaking[change.wave] = len(next.Waves)
-				next.Waves = append(next.Waves, wave)
+		case change.state.staysOpen():
+			move := slotMove{change.wave, change.state}
+			if _, ok := moved[move]; !ok {
+				moved[move], next.Waves = len(next.Waves), append(next.Waves, successor(wave, change.state, &r.settings, now))
 			}
-			putSlot(&next.Waves[soaking[change.wave]], change.id, hash, set)
+			putSlot(&next.Waves[moved[move]], change.id, hash, set)
 		case change.state == slotSucceeded && !wave.Inherited:
 			next.Succeeded++
 			stage.Succeeded++

@@ -1,6 +1,9 @@
 package rollout
 
 import (
+	"maps"
+	"slices"
+
 	nodeconfigv1alpha1 "nodeconfig.dev/nodeconfig/apis/nodeconfig/v1alpha1"
 	statev1alpha1 "nodeconfig.dev/nodeconfig/apis/state/v1alpha1"
 	"nodeconfig.dev/nodeconfig/internal/maintenance"
@@ -29,9 +32,27 @@ func (r *Release) ForMaintenance(component string, node *Node, cache *render.Cac
 	if entry, ok := r.Spec.Permits[node.ID]; ok {
 		c.Permit = &entry
 	}
-	for i, rollout := range r.Spec.Rollouts {
-		_, holdsSlot := r.rollouts[i].attempts[node.ID]
-		c.RollingBack = c.RollingBack || rollout.Phase == statev1alpha1.RolloutRollingBack && holdsSlot && r.rollouts[i].reached(node)
+	hashWith := func(o overlay) string {
+		overlays, _ := r.overlays(node)
+		return cache.Render(r.sourcesOf(node, append(overlays, o)), node.Facts).Hash
 	}
+	c.RollingBack = slices.ContainsFunc(r.rollouts, func(index rolloutIndex) bool {
+		return index.undoesFailure(node, nodestate.AppliedHash(node.Report(component)), hashWith)
+	})
 	return c
+}
+
+// undoesFailure reports whether the rollout takes the node off revisions that have failed.
+// A finished rollback still does for a node that was down in its turn.
+func (r *rolloutIndex) undoesFailure(node *Node, applied string, hashWith func(overlay) string) bool {
+	if r.rolledBack {
+		return applied == hashWith(r.target) && applied != hashWith(r.stable)
+	}
+	return r.undoing && slices.ContainsFunc(r.layers, func(l layer) bool { return l.has(node) })
+}
+
+// isUndoing reports whether the rollout goes back to the stable revisions after a failure.
+func isUndoing(rollout *statev1alpha1.Rollout, stable statev1alpha1.Revisions) bool {
+	reverts := rollout.Phase == statev1alpha1.RolloutAdvancing && len(rollout.Returning) == 0 && maps.Equal(rollout.Target, stable)
+	return rollout.Phase == statev1alpha1.RolloutRollingBack || reverts && len(rollout.Recovering) > 0
 }

@@ -8,6 +8,7 @@ import (
 
 	configv1alpha1 "nodeconfig.dev/nodeconfig/apis/config/v1alpha1"
 	statev1alpha1 "nodeconfig.dev/nodeconfig/apis/state/v1alpha1"
+	"nodeconfig.dev/nodeconfig/internal/maintenance"
 	"nodeconfig.dev/nodeconfig/internal/render"
 )
 
@@ -59,6 +60,8 @@ type Input struct {
 	Approvals sets.Set[configv1alpha1.RolloutApprovalSpec]
 	// Nodes are all nodes, sorted by name.
 	Nodes []*Node
+	// Outlooks says which nodes hold a permit, and what the others would wait for.
+	Outlooks maintenance.Outlooks
 	// StartupTaintKey names the taint of nodes that have no workloads yet.
 	StartupTaintKey string
 	Settle          time.Duration
@@ -103,10 +106,10 @@ func NewPlanner(cache *render.Cache) *Planner { return &Planner{cache: cache} }
 // inputs give equal outcomes.
 func (pl *Planner) Step(in Input) Outcome {
 	now := newClock(in)
-	p := observeNodeChanges(observe(adoptPolicy(pl.load(in), in.Policy), now), now)
-	p, held, waits := admitAndMove(retire(p, now), now, gates, advance)
+	p := observeNodeChanges(observe(adoptPolicy(pl.load(in, now), in.Policy), now), now)
+	p, held, waits := admitAndMove(takeBackNodeChanges(retire(p, now)), now, gates, advance)
 	// The rollouts have had the first pick of the budget, and may have changed what nodes wait for.
-	p, changes := startNodeChanges(observeNodeChanges(p, now), now)
+	p, changes := startNodeChanges(takeBackNodeChanges(observeNodeChanges(p, now)), now)
 	p, inUse := dropDeletedPolicy(p, in.Policy, held, changes)
 	return Outcome{Release: p.spec(), Statuses: describe(p, held, waits, changes), PolicyInUse: inUse, EmptyStages: emptyStages(p), WakeAt: now.wakeAt}
 }
@@ -119,14 +122,16 @@ func (pl *Planner) Preview(in Input) Outcome {
 			in.Now = settled
 		}
 	}
-	p := adoptPolicy(pl.load(in), in.Policy).with(func(next *release) { next.nodeChanges = nil })
+	in.Outlooks = nil
+	now := newClock(in)
+	p := adoptPolicy(pl.load(in, now), in.Policy).with(func(next *release) { next.nodeChanges = nil })
 	for _, r := range p.rollouts {
 		next := r.draft()
 		next.Ahead, next.Waves = sets.List(r.index.ahead), nil
 		p, _ = p.replace(r, next)
 	}
 	var stages []StagePlan
-	p, held, waits := admitAndMove(p, newClock(in), userGates, func(p *plan, r *rolloutState, _ *clock) (*plan, bool) {
+	p, held, waits := admitAndMove(p, now, userGates, func(p *plan, r *rolloutState, _ *clock) (*plan, bool) {
 		stages = append(stages, planStages(p, r)...)
 		return finish(p, r), true
 	})
@@ -138,6 +143,7 @@ func (pl *Planner) Preview(in Input) Outcome {
 func admitAndMove(p *plan, now *clock, gates func(holds) gateList, move mover) (*plan, holds, map[rolloutKey]*wait) {
 	for {
 		admitted, held := admit(p, now)
+		admitted = takeBackSlots(admitted, gates(held), now)
 		moved, waits, ended := moveAll(noteEmptyStages(noteAgents(admitted), now), gates(held), now, move)
 		if !ended {
 			return dropAnsweredSilence(moved), held, waits
@@ -147,7 +153,7 @@ func admitAndMove(p *plan, now *clock, gates func(holds) gateList, move mover) (
 }
 
 // load returns the plan for the input's release.
-func (pl *Planner) load(in Input) *plan {
+func (pl *Planner) load(in Input, now *clock) *plan {
 	configs := pl.costs.refuseTooCostly(in)
 	sources := map[string]*render.Source{}
 	if in.Release != nil {
@@ -160,5 +166,5 @@ func (pl *Planner) load(in Input) *plan {
 		pl.renderer = newRenderer(pl.cache, sources)
 	}
 	pl.renderer.forgetOtherNodes(in.Nodes)
-	return newPlan(newFleet(in, configs, pl.renderer), in.Release)
+	return newPlan(newFleet(in, configs, pl.renderer, now), in.Release)
 }

@@ -142,20 +142,7 @@ type Assignment struct {
 func (r *Release) Assign(node *Node) Assignment {
 	overlays, held := r.overlays(node)
 	result := Assignment{Listed: r.Spec.Established || len(overlays) > 0, AttemptID: held.attemptID}
-	replaced := statev1alpha1.Revisions{}
-	for _, o := range overlays {
-		maps.Copy(replaced, o.revisions)
-	}
-	for _, source := range r.stable {
-		if _, ok := replaced[source.Name]; !ok && source.Selects(node.Facts) {
-			result.Sources = append(result.Sources, source)
-		}
-	}
-	for _, revision := range replaced {
-		if source := r.Sources[revision]; source != nil && source.Selects(node.Facts) {
-			result.Sources = append(result.Sources, source)
-		}
-	}
+	result.Sources = r.sourcesOf(node, overlays)
 	if result.Listed && len(result.Sources) == 0 && node.Uninitialized {
 		return Assignment{Withheld: true}
 	}
@@ -168,6 +155,26 @@ func (r *Release) Assign(node *Node) Assignment {
 		result.AttemptID, result.NeedsSlot = held.attemptID, held.attemptID == ""
 	}
 	return result
+}
+
+// sourcesOf returns the revisions that select the node, with the overlays on the stable ones.
+func (r *Release) sourcesOf(node *Node, overlays []overlay) []*render.Source {
+	var sources []*render.Source
+	replaced := statev1alpha1.Revisions{}
+	for _, o := range overlays {
+		maps.Copy(replaced, o.revisions)
+	}
+	for _, source := range r.stable {
+		if _, ok := replaced[source.Name]; !ok && source.Selects(node.Facts) {
+			sources = append(sources, source)
+		}
+	}
+	for _, revision := range replaced {
+		if source := r.Sources[revision]; source != nil && source.Selects(node.Facts) {
+			sources = append(sources, source)
+		}
+	}
+	return sources
 }
 
 // AssignsSame reports whether other is sure to give the node the same. It is

@@ -157,7 +157,7 @@ func finishStage(p *plan, r *rolloutState, now *clock) *plan {
 	if stage := currentStage(&draft); stage.Affected+stage.Succeeded > 0 {
 		stage.FinishedAt = new(now.stamp())
 	}
-	draft.Stage, draft.Watermark = draft.Stage+1, ""
+	draft.Stage, draft.Watermark, draft.Deferred = draft.Stage+1, "", nil
 	p, _ = p.replace(r, draft)
 	return p
 }

@@ -48,6 +48,7 @@ type Status struct {
 	Nodes            configv1alpha1.NodeCounts
 	Conflicts        []configv1alpha1.Conflict
 	Failures         []configv1alpha1.Failure
+	Permits          []configv1alpha1.NodePermitStatus
 }
 
 // describe is the last phase. It returns the status of every config.
@@ -62,7 +63,7 @@ func describe(p *plan, h holds, waits map[rolloutKey]*wait, changes []nodeChange
 	selections, conflicts := selectionsByConfig(p, rollouts), conflictsByConfig(p, h)
 	changing := nodeChangesByConfig(p, changes)
 	outgrown := overFleetLimit(p.costOf(p.assignment().groups))
-	statuses := map[string]*Status{}
+	statuses, involved := map[string]*Status{}, nodesWithPermits(p)
 	for name, config := range p.configs {
 		r, selected := rollouts[name], selections[name]
 		status := &Status{StableRevision: p.stable[name], Unestablished: !p.established, Nodes: selected.counts, Conflicts: conflicts[name]}
@@ -72,6 +73,8 @@ func describe(p *plan, h holds, waits map[rolloutKey]*wait, changes []nodeChange
 		if r != nil {
 			status.Nodes.InFlight += int32(len(r.index.attempts))
 		}
+		permits := permitsOf(p, name, involved, r, changing[name])
+		status.Permits = listPermits(p, permits)
 		switch why := h.edits[name]; {
 		case h.settling[name], why == nil && r == nil && config.wanted() != p.stable[name]:
 			status.set(Reconciling, configv1alpha1.ReasonSettling, "waiting %s for other edits of the same commit", p.settle)
@@ -85,6 +88,9 @@ func describe(p *plan, h holds, waits map[rolloutKey]*wait, changes []nodeChange
 			status.set(Withdrawn, string(Withdrawn), "no node has the config any more")
 		default:
 			status.setRolledOut(p, selected, changing[name])
+			if status.State == Ready && permits.len() > 0 {
+				status.Message += "; " + waitForPermits(p, permits).message
+			}
 			if outgrown != "" && config.Source.UsesNode() {
 				status.Message += "; with the nodes that it has now, the component " + outgrown
 			}

@@ -397,7 +397,7 @@ func TestRolloutAtAGateYieldsSaysWhyAndWakesWhenItOpens(t *testing.T) {
 	c.now = c.now.Add(10 * time.Second)
 
 	now, opens := newClock(c.input()), c.now.Add(time.Minute)
-	admitted, holds := admit(c.planner.load(c.input()), now)
+	admitted, holds := admit(c.planner.load(c.input(), now), now)
 	moved, waits, _ := moveAll(admitted, append(gates(holds), closedUntil{"a", opens}), now, advance)
 	statuses := describe(moved, holds, waits, nil)
 	assert.Equal(t, []string{"Closed", "not yet", "Canary"}, []string{statuses["a"].Reason, statuses["a"].Message, statuses["b"].Reason})
@@ -407,7 +407,8 @@ func TestRolloutAtAGateYieldsSaysWhyAndWakesWhenItOpens(t *testing.T) {
 func TestNoPhaseChangesThePlanThatItIsGiven(t *testing.T) {
 	for seed := range 100 {
 		simulate(seed, func(c *cluster, in Input) Outcome {
-			now, p := newClock(in), NewPlanner(sharedCache).load(in)
+			now := newClock(in)
+			p := NewPlanner(sharedCache).load(in, now)
 			for _, phase := range []func() *plan{
 				func() *plan { return observe(p, now) },
 				func() *plan { next, _ := admit(p, now); return next },

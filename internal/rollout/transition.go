@@ -76,6 +76,7 @@ func topologyOf(f *fleet, target statev1alpha1.Revisions, label string) map[stri
 func freeze(p *plan, r *rolloutState) statev1alpha1.Rollout {
 	next := r.draft()
 	next.Layers, next.Watermark, next.Ahead, next.Stages, next.Stage = nil, "", nil, nil, 0
+	next.Deferred = nil
 	for i := range next.Waves {
 		next.Waves[i].Inherited = true
 	}
@@ -97,8 +98,10 @@ func freeze(p *plan, r *rolloutState) statev1alpha1.Rollout {
 			next.Layers = append(next.Layers, layer)
 		}
 	}
-	for _, l := range r.index.layers {
-		addLayer(l.revisions, l.untried, func(node *nodeState) bool { return l.has(node.Node) && !r.index.reached(node.Node) })
+	for i, l := range r.index.layers {
+		addLayer(l.revisions, l.untried, func(node *nodeState) bool {
+			return l.has(node.Node) && (!r.index.reached(node.Node) || r.mayReturnTo(i, node))
+		})
 	}
 	if !p.established || !r.restores {
 		addLayer(r.Target, r.index.stages.untried, func(node *nodeState) bool {
@@ -113,6 +116,18 @@ func freeze(p *plan, r *rolloutState) statev1alpha1.Rollout {
 	slices.Sort(failed)
 	next.Recovering = slices.DeleteFunc(slices.Compact(failed), func(id statev1alpha1.NodeID) bool { return !inLayer[id] })
 	return next
+}
+
+// mayReturnTo reports whether the node would have the layer's revisions again if its
+// slot were taken back.
+func (r *rolloutState) mayReturnTo(i int, node *nodeState) bool {
+	attempt := r.index.attempts[node.ID]
+	if r.restores || attempt == "" || node.report == nil || node.report.ObservedAttemptID == attempt {
+		return false
+	}
+	return !slices.ContainsFunc(r.index.layers[i+1:], func(later layer) bool {
+		return later.has(node.Node) && sets.KeySet(later.revisions).IsSuperset(sets.KeySet(r.index.layers[i].revisions))
+	})
 }
 
 // fail halts the rollout, or starts its rollback if its settings say so and there is
@@ -137,6 +152,7 @@ func finish(p *plan, r *rolloutState) *plan {
 		draft := r.draft()
 		draft.Phase = statev1alpha1.RolloutRolledBack
 		draft.Watermark, draft.Topology, draft.Ahead, draft.Layers, draft.Recovering = "", nil, nil, nil, nil
+		draft.Deferred, draft.Disruptive = nil, false
 		p, _ = p.replace(r, draft)
 		return p
 	}

@@ -9,7 +9,7 @@ import (
 // mover moves one rollout, and reports whether it or one of its stages has ended.
 type mover func(p *plan, r *rolloutState, now *clock) (next *plan, ended bool)
 
-// moveAll is the fourth phase. It moves each rollout that has its turn and waits
+// moveAll is the advance phase. It moves each rollout that has its turn and waits
 // at no gate, and says why the others wait. It stops when one has ended.
 func moveAll(p *plan, gates gateList, now *clock, move mover) (next *plan, waits map[rolloutKey]*wait, ended bool) {
 	waits = map[rolloutKey]*wait{}

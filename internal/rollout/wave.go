@@ -22,6 +22,8 @@ type waveBuilder struct {
 	given sets.Set[statev1alpha1.NodeID]
 	// trying counts the new slots by revision set, under a Gradual policy.
 	trying map[statev1alpha1.RevisionSet]int
+	// parked are the nodes that get nothing in this advance, because of permits.
+	parked nodeSet
 }
 
 func newWaveBuilder(p *plan, r *rolloutState) *waveBuilder {
@@ -29,6 +31,41 @@ func newWaveBuilder(p *plan, r *rolloutState) *waveBuilder {
 		plan: p, rollout: r, draft: r.draft(), free: r.settings.budget - len(r.index.attempts) - p.nodeChangeSlots(r.configs),
 		given: sets.New[statev1alpha1.NodeID](), trying: map[statev1alpha1.RevisionSet]int{},
 	}
+}
+
+// park sets aside the nodes that must not be given anything now.
+func (b *waveBuilder) park(q queue) queue {
+	parks := func(slotted bool) func(*nodeState) bool {
+		return func(node *nodeState) bool {
+			if !b.mustWait(node, func() bool { return slotted || b.needsSlot(node) }) {
+				return false
+			}
+			q.parked = append(q.parked, node)
+			b.parked.add(node.index)
+			return true
+		}
+	}
+	q.recovering = slices.DeleteFunc(q.recovering, func(node *nodeState) bool { return b.isPinned(node) && parks(false)(node) })
+	q.retrying, q.ordered = slices.DeleteFunc(q.retrying, parks(true)), slices.DeleteFunc(q.ordered, parks(false))
+	return q
+}
+
+// mustWait reports whether the node is using a permit, or would have its slot taken back at once.
+func (b *waveBuilder) mustWait(node *nodeState, needsSlot func() bool) bool {
+	r := b.rollout
+	deferred := r.index.deferred.Has(node.ID)
+	return b.isPinned(node) || (deferred && !r.proved() || r.Disruptive && (deferred || needsSlot())) && b.plan.blocked(node)
+}
+
+// isPinned reports whether the node is down for a permit, or has been served one for
+// a slot, which must then run its course.
+func (b *waveBuilder) isPinned(node *nodeState) bool {
+	if node.rebooting || !b.plan.usesPermit(node) {
+		return node.rebooting
+	}
+	return b.holdsSlot(node) || b.plan.gradual() && slices.ContainsFunc(b.plan.nodeChanges.Waves, func(wave statev1alpha1.NodeChangeWave) bool {
+		return !wave.Overdue && wave.Nodes[node.ID] != ""
+	})
 }
 
 // opened counts the new slots.
@@ -85,12 +122,16 @@ func (b *waveBuilder) walk(early, ordered []*nodeState, trying int) bool {
 		b.offerSlot(node)
 		skipped = skipped || !b.given.Has(node.ID)
 	}
-	topology := b.rollout.index.watermark.topology
-	for _, node := range ordered {
+	watermark, topology := b.rollout.index.watermark, b.openTopology()
+	for i, node := range ordered {
 		next := b.rollout.index.place(node.Node)
-		switch busy := trying+b.opened() > 0 || skipped; {
-		case busy && next.topology != topology:
+		if busy := trying+b.opened() > 0 || skipped; busy && next.topology != topology {
 			return false
+		}
+		if b.rollout.Disruptive && (i == 0 || next.topology != topology) {
+			b.offerByPermitOrder(ordered[i:])
+		}
+		switch {
 		case b.given.Has(node.ID):
 		case b.free <= 0:
 			return false
@@ -101,11 +142,43 @@ func (b *waveBuilder) walk(early, ordered []*nodeState, trying int) bool {
 			b.give(node)
 		}
 		topology = next.topology
-		if !skipped {
+		if !skipped && next.compare(watermark) > 0 {
 			b.draft.Watermark = next.String()
 		}
 	}
 	return !skipped
+}
+
+// openTopology returns the topology value that the rollout is in. That is the
+// watermark's, unless deferred nodes of an earlier one hold slots.
+func (b *waveBuilder) openTopology() string {
+	index := &b.rollout.index
+	topology := index.watermark.topology
+	for _, wave := range b.rollout.Waves {
+		for id := range wave.Nodes {
+			if node := b.plan.byID[id]; node != nil && !wave.Inherited && b.rollout.Disruptive {
+				topology = min(topology, index.place(node.Node).topology)
+			}
+		}
+	}
+	return topology
+}
+
+// offerByPermitOrder fills the free slots from the nodes that share the first one's topology value.
+func (b *waveBuilder) offerByPermitOrder(ordered []*nodeState) {
+	if b.free <= 0 {
+		return
+	}
+	index := &b.rollout.index
+	topology := index.place(ordered[0].Node).topology
+	if end := slices.IndexFunc(ordered, func(node *nodeState) bool { return index.place(node.Node).topology != topology }); end >= 0 {
+		ordered = ordered[:end]
+	}
+	for _, node := range b.plan.byPermitOrder(filter(ordered, b.needsSlot)) {
+		if b.free > 0 && !b.given.Has(node.ID) {
+			b.offerSlot(node)
+		}
+	}
 }
 
 // offerSlot gives the node a slot after the rollout's canaries have passed. Under a
@@ -145,6 +218,7 @@ func (b *waveBuilder) give(node *nodeState) {
 		b.free++
 	}
 	b.given.Insert(node.ID)
+	b.draft.Deferred = withoutID(b.draft.Deferred, node.ID)
 }
 
 // giveWithoutSlot gives the node the revisions out of order.
@@ -158,11 +232,18 @@ func (b *waveBuilder) giveSlot(node *nodeState, canary bool) {
 	if !b.hasSlotFor(node) {
 		return
 	}
+	if b.mustWait(node, func() bool { return true }) {
+		b.parked.add(node.index)
+		return
+	}
+	behind := b.isBehind(node)
 	b.give(node)
 	b.free--
-	i := slices.IndexFunc(b.waves, func(wave statev1alpha1.Wave) bool { return wave.Canary == canary && wave.NotReady != node.Ready })
+	i := slices.IndexFunc(b.waves, func(wave statev1alpha1.Wave) bool {
+		return wave.Canary == canary && wave.NotReady != node.Ready && wave.Behind == behind
+	})
 	if i < 0 {
-		i, b.waves = len(b.waves), append(b.waves, statev1alpha1.Wave{Canary: canary, NotReady: !node.Ready})
+		i, b.waves = len(b.waves), append(b.waves, statev1alpha1.Wave{Canary: canary, NotReady: !node.Ready, Behind: behind})
 	}
 	var set statev1alpha1.RevisionSet
 	if b.plan.gradual() {
@@ -172,7 +253,24 @@ func (b *waveBuilder) giveSlot(node *nodeState, canary bool) {
 	putSlot(&b.waves[i], node.ID, b.plan.hash(node, b.rollout.index.destination), set)
 }
 
+// isBehind reports whether the node has a change or a repair to make that is not the rollout's.
+func (b *waveBuilder) isBehind(node *nodeState) bool {
+	p, r := b.plan, b.rollout
+	if !p.assigned(node).listed || len(r.index.appendLayers(nil, node.Node)) > 0 || r.index.reached(node.Node) {
+		return false
+	}
+	return p.need(node) != nil || p.hash(node) != "" && p.hash(node) != node.applied()
+}
+
 func (b *waveBuilder) build(now *clock) statev1alpha1.Rollout {
+	index, watermark := &b.rollout.index, parsePlace(b.draft.Watermark)
+	for i := range b.parked.all() {
+		node := b.plan.nodes[i]
+		overtaken := index.place(node.Node).compare(watermark) <= 0 && !index.reached(node.Node) && !b.given.Has(node.ID)
+		if overtaken && !index.deferred.Has(node.ID) {
+			b.draft.Deferred = append(b.draft.Deferred, node.ID)
+		}
+	}
 	for _, wave := range b.waves {
 		wave.AttemptID = now.newID(b.rollout.index.destination.key)
 		now.start(&wave, b.rollout.settings.timeout)

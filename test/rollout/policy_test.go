@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	configv1alpha1 "nodeconfig.dev/nodeconfig/apis/config/v1alpha1"
+	statev1alpha1 "nodeconfig.dev/nodeconfig/apis/state/v1alpha1"
 	"nodeconfig.dev/nodeconfig/hack/sandbox"
 	"nodeconfig.dev/nodeconfig/test/harness"
 	"nodeconfig.dev/nodeconfig/test/harness/scene"
@@ -242,11 +243,11 @@ func TestReleaseOfANewerFormatIsNeitherServedNorRewritten(t *testing.T) {
 	setFormat := func(version int) string {
 		return s.Kubectl("patch", "componentrelease", s.Name, "--type=merge", "-p", fmt.Sprintf(`{"spec":{"formatVersion":%d}}`, version), "-o", "jsonpath={.metadata.resourceVersion}")
 	}
-	stored := setFormat(3)
+	stored := setFormat(statev1alpha1.ReleaseFormatVersion + 1)
 	change(s, v2, "")
 	s.Await("a", "ReleaseStateMissing", scene.Says("from a newer nodeconfig"))
 	assert.Empty(t, s.Component(s.Get(s.Nodes[0])).State)
-	assert.Equal(t, stored, setFormat(3))
+	assert.Equal(t, stored, setFormat(statev1alpha1.ReleaseFormatVersion+1))
 
 	setFormat(2)
 	s.Play(scene.Healthy, "a", "RolledOut")

@@ -27,7 +27,8 @@ type ClusterConfigStatus struct {
 	// +optional
 	Stage string `json:"stage,omitempty"`
 
-	// waitingUntil is when the stage's wait ends, or its next window opens.
+	// waitingUntil is when the stage's wait ends, or when the next window opens, of the
+	// stage or for maintenance.
 	// +optional
 	WaitingUntil *metav1.Time `json:"waitingUntil,omitempty"`
 
@@ -47,6 +48,13 @@ type ClusterConfigStatus struct {
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=20
 	Failures []Failure `json:"failures,omitempty"`
+
+	// permits are the config's nodes that hold a permit, and then those that wait for
+	// one, at most 20.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=20
+	Permits []NodePermitStatus `json:"permits,omitempty"`
 
 	// conditions follow the kstatus conventions. Ready: the current spec has
 	// finished rolling out, and no selected node is blocked or failing. Reconciling:
@@ -134,6 +142,29 @@ type Failure struct {
 	Outdated bool `json:"outdated,omitempty"`
 }
 
+// NodePermitStatus is a node that holds a permit for a change, or waits for one.
+type NodePermitStatus struct {
+	// nodeName is the name of the node.
+	// +required
+	NodeName string `json:"nodeName"`
+
+	// phase is the phase of the node's permit. It is empty while the node waits for one.
+	// +optional
+	Phase string `json:"phase,omitempty"`
+
+	// reason says in one word why the node has no permit yet.
+	// +optional
+	Reason string `json:"reason,omitempty"`
+
+	// message says what the node waits for.
+	// +optional
+	Message string `json:"message,omitempty"`
+
+	// until is when the wait ends or the phase times out, if that is known.
+	// +optional
+	Until *metav1.Time `json:"until,omitempty"`
+}
+
 // Condition types. Only a ClusterConfig has ConditionConflicted.
 const (
 	ConditionReady       = "Ready"
@@ -181,6 +212,9 @@ const (
 	// ReasonWaitingForSlot means that nodes are gaining or losing the config
 	// gradually, outside any rollout.
 	ReasonWaitingForSlot = "WaitingForSlot"
+	// ReasonWaitingForPermit means that the change needs a drain or a reboot, and no
+	// node that is next may be disrupted now.
+	ReasonWaitingForPermit = "WaitingForPermit"
 )
 
 // Reasons of a config that is Stalled.

@@ -87,6 +87,24 @@ type NodeChanges struct {
 	// +optional
 	// +listType=atomic
 	Retrying []NodeID `json:"retrying,omitempty"`
+
+	// disruptive are the changes for which a node has needed a permit. Their slots go
+	// only to nodes that can get one.
+	// +optional
+	// +listType=atomic
+	Disruptive []DisruptiveChange `json:"disruptive,omitempty"`
+}
+
+// DisruptiveChange is a node change that needs a permit.
+type DisruptiveChange struct {
+	// revisionSet is what the nodes change to.
+	// +required
+	RevisionSet RevisionSet `json:"revisionSet"`
+
+	// configs are those that the nodes gain or lose, if they are known.
+	// +optional
+	// +listType=atomic
+	Configs []string `json:"configs,omitempty"`
 }
 
 // NodeChangeWave is a wave of nodes that make the same change.

@@ -7,7 +7,7 @@ import (
 )
 
 // ReleaseFormatVersion is the newest format of a ComponentRelease that these types can hold.
-const ReleaseFormatVersion = 2
+const ReleaseFormatVersion = 3
 
 // PodNamespacesAnnotation on a ComponentRelease is a comma-separated list of the
 // namespaces whose Pods are visible to expressions, so that a preview can use
@@ -177,6 +177,17 @@ type Rollout struct {
 	// +listType=atomic
 	Ahead []NodeID `json:"ahead,omitempty"`
 
+	// deferred are nodes that the rollout has not reached, wherever the watermark is.
+	// Their slots were taken back, or they could get no permit in their turn.
+	// +optional
+	// +listType=atomic
+	Deferred []NodeID `json:"deferred,omitempty"`
+
+	// disruptive is true once a node has needed a permit for this change. Slots then go
+	// only to nodes that can get one.
+	// +optional
+	Disruptive bool `json:"disruptive,omitempty"`
+
 	// layers are the revisions that nodes keep, from before a takeover or a failure,
 	// until the rollout reaches them.
 	// +optional
@@ -270,6 +281,16 @@ type Wave struct {
 	// notReady is true for slots whose nodes were NotReady already.
 	// +optional
 	NotReady bool `json:"notReady,omitempty"`
+
+	// behind is true for slots whose nodes had an earlier change or a repair still to
+	// make. If they need a permit, that says nothing about this change.
+	// +optional
+	Behind bool `json:"behind,omitempty"`
+
+	// suspended is true while the nodes wait for a permit, or are down for one. The
+	// timeout starts again afterwards.
+	// +optional
+	Suspended bool `json:"suspended,omitempty"`
 
 	// inherited is true for slots from before a takeover or a failure. They count
 	// against the budget, but do not decide whether the rollout succeeds.

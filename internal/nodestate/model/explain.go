@@ -92,6 +92,9 @@ func explainComponent(snapshot *Snapshot, node *Node, name string) ExplainedComp
 			}
 		}
 	}
+	if cause := permitCause(snapshot, node, name); cause != "" {
+		c.Causes = append(c.Causes, cause)
+	}
 	var cause string
 	c.NodeState, cause = snapshot.stateOf(node, c.Component)
 	if cause != "" {

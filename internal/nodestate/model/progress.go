@@ -40,6 +40,8 @@ type Progress struct {
 	// Waiting counts the selected nodes that have not tried the spec yet.
 	Waiting  int32                    `json:"waiting"`
 	Failures []configv1alpha1.Failure `json:"failures,omitempty"`
+	// Permits are the nodes that hold a permit or wait for one.
+	Permits []configv1alpha1.NodePermitStatus `json:"permits,omitempty"`
 }
 
 // ProgressOf returns the progress in a config's status. It ignores a status about
@@ -61,7 +63,7 @@ func progressInStatus(config *configv1alpha1.ClusterConfig) Progress {
 		return p
 	}
 	p.Reason, p.Message, p.Revision, p.Failures = ready.Reason, ready.Message, status.UpdateRevision, status.Failures
-	p.RolloutID, p.Stage, p.WaitingUntil = status.RolloutID, status.Stage, status.WaitingUntil
+	p.RolloutID, p.Stage, p.WaitingUntil, p.Permits = status.RolloutID, status.Stage, status.WaitingUntil, status.Permits
 	p.Message = strings.TrimPrefix(p.Message, strings.ToLower(p.Reason)+": ") // the two are printed together
 	p.NodeCounts = ptr.Deref(status.Nodes, configv1alpha1.NodeCounts{})
 	p.Waiting = max(0, p.Selected-p.Updated-p.InFlight)

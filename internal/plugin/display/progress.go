@@ -44,3 +44,10 @@ func Failures(out *terminal.Printer, p model.Progress) {
 		out.Text(terminal.Plain, "  ", "%s: %s", failure.NodeName, nodestate.FailureText(failure.Reason, failure.Message))
 	}
 }
+
+// Permits lists the nodes that hold a permit or wait for one.
+func Permits(out *terminal.Printer, p model.Progress) {
+	for _, status := range p.Permits {
+		out.Text(terminal.Plain, "  ", "%s %s", status.NodeName, model.DescribePermit(status))
+	}
+}

@@ -25,7 +25,8 @@ type ClusterConfigStatusApplyConfiguration struct {
 	RolloutID *string `json:"rolloutID,omitempty"`
 	// stage is the stage of the ComponentPolicy that the rollout is in, or waits to start.
 	Stage *string `json:"stage,omitempty"`
-	// waitingUntil is when the stage's wait ends, or its next window opens.
+	// waitingUntil is when the stage's wait ends, or when the next window opens, of the
+	// stage or for maintenance.
 	WaitingUntil *v1.Time `json:"waitingUntil,omitempty"`
 	// nodes counts the nodes that the current spec selects.
 	Nodes *NodeCountsApplyConfiguration `json:"nodes,omitempty"`
@@ -34,6 +35,9 @@ type ClusterConfigStatusApplyConfiguration struct {
 	// failures are nodes that failed in the latest rollout or report a failure
 	// now, at most 20.
 	Failures []FailureApplyConfiguration `json:"failures,omitempty"`
+	// permits are the config's nodes that hold a permit, and then those that wait for
+	// one, at most 20.
+	Permits []NodePermitStatusApplyConfiguration `json:"permits,omitempty"`
 	// conditions follow the kstatus conventions. Ready: the current spec has
 	// finished rolling out, and no selected node is blocked or failing. Reconciling:
 	// the rollout is waiting or in progress. Stalled: the spec is held or its
@@ -125,6 +129,19 @@ func (b *ClusterConfigStatusApplyConfiguration) WithFailures(values ...*FailureA
 			panic("nil value passed to WithFailures")
 		}
 		b.Failures = append(b.Failures, *values[i])
+	}
+	return b
+}
+
+// WithPermits adds the given value to the Permits field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the Permits field.
+func (b *ClusterConfigStatusApplyConfiguration) WithPermits(values ...*NodePermitStatusApplyConfiguration) *ClusterConfigStatusApplyConfiguration {
+	for i := range values {
+		if values[i] == nil {
+			panic("nil value passed to WithPermits")
+		}
+		b.Permits = append(b.Permits, *values[i])
 	}
 	return b
 }

@@ -26,6 +26,9 @@ type NodeChangesApplyConfiguration struct {
 	Attempts map[string]int32 `json:"attempts,omitempty"`
 	// retrying are nodes that failed before an attempt rose, and wait for a new slot.
 	Retrying []statev1alpha1.NodeID `json:"retrying,omitempty"`
+	// disruptive are the changes for which a node has needed a permit. Their slots go
+	// only to nodes that can get one.
+	Disruptive []DisruptiveChangeApplyConfiguration `json:"disruptive,omitempty"`
 }
 
 // NodeChangesApplyConfiguration constructs a declarative configuration of the NodeChanges type for use with
@@ -101,6 +104,19 @@ func (b *NodeChangesApplyConfiguration) WithAttempts(entries map[string]int32) *
 func (b *NodeChangesApplyConfiguration) WithRetrying(values ...statev1alpha1.NodeID) *NodeChangesApplyConfiguration {
 	for i := range values {
 		b.Retrying = append(b.Retrying, values[i])
+	}
+	return b
+}
+
+// WithDisruptive adds the given value to the Disruptive field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the Disruptive field.
+func (b *NodeChangesApplyConfiguration) WithDisruptive(values ...*DisruptiveChangeApplyConfiguration) *NodeChangesApplyConfiguration {
+	for i := range values {
+		if values[i] == nil {
+			panic("nil value passed to WithDisruptive")
+		}
+		b.Disruptive = append(b.Disruptive, *values[i])
 	}
 	return b
 }

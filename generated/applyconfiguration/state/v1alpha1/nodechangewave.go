@@ -72,6 +72,22 @@ func (b *NodeChangeWaveApplyConfiguration) WithNotReady(value bool) *NodeChangeW
 	return b
 }
 
+// WithBehind sets the Behind field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Behind field is set to the value of the last call.
+func (b *NodeChangeWaveApplyConfiguration) WithBehind(value bool) *NodeChangeWaveApplyConfiguration {
+	b.WaveApplyConfiguration.Behind = &value
+	return b
+}
+
+// WithSuspended sets the Suspended field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Suspended field is set to the value of the last call.
+func (b *NodeChangeWaveApplyConfiguration) WithSuspended(value bool) *NodeChangeWaveApplyConfiguration {
+	b.WaveApplyConfiguration.Suspended = &value
+	return b
+}
+
 // WithInherited sets the Inherited field in the declarative configuration to the given value
 // and returns the receiver, so that objects can be built by chaining "With" function invocations.
 // If called multiple times, the Inherited field is set to the value of the last call.

@@ -37,6 +37,12 @@ type RolloutApplyConfiguration struct {
 	Watermark *string `json:"watermark,omitempty"`
 	// ahead are nodes that were reached out of order, such as canaries.
 	Ahead []statev1alpha1.NodeID `json:"ahead,omitempty"`
+	// deferred are nodes that the rollout has not reached, wherever the watermark is.
+	// Their slots were taken back, or they could get no permit in their turn.
+	Deferred []statev1alpha1.NodeID `json:"deferred,omitempty"`
+	// disruptive is true once a node has needed a permit for this change. Slots then go
+	// only to nodes that can get one.
+	Disruptive *bool `json:"disruptive,omitempty"`
 	// layers are the revisions that nodes keep, from before a takeover or a failure,
 	// until the rollout reaches them.
 	Layers []LayerApplyConfiguration `json:"layers,omitempty"`
@@ -163,6 +169,24 @@ func (b *RolloutApplyConfiguration) WithAhead(values ...statev1alpha1.NodeID) *R
 	for i := range values {
 		b.Ahead = append(b.Ahead, values[i])
 	}
+	return b
+}
+
+// WithDeferred adds the given value to the Deferred field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the Deferred field.
+func (b *RolloutApplyConfiguration) WithDeferred(values ...statev1alpha1.NodeID) *RolloutApplyConfiguration {
+	for i := range values {
+		b.Deferred = append(b.Deferred, values[i])
+	}
+	return b
+}
+
+// WithDisruptive sets the Disruptive field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Disruptive field is set to the value of the last call.
+func (b *RolloutApplyConfiguration) WithDisruptive(value bool) *RolloutApplyConfiguration {
+	b.Disruptive = &value
 	return b
 }
 

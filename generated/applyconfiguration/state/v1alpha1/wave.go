@@ -22,6 +22,12 @@ type WaveApplyConfiguration struct {
 	Canary *bool `json:"canary,omitempty"`
 	// notReady is true for slots whose nodes were NotReady already.
 	NotReady *bool `json:"notReady,omitempty"`
+	// behind is true for slots whose nodes had an earlier change or a repair still to
+	// make. If they need a permit, that says nothing about this change.
+	Behind *bool `json:"behind,omitempty"`
+	// suspended is true while the nodes wait for a permit, or are down for one. The
+	// timeout starts again afterwards.
+	Suspended *bool `json:"suspended,omitempty"`
 	// inherited is true for slots from before a takeover or a failure. They count
 	// against the budget, but do not decide whether the rollout succeeds.
 	Inherited *bool `json:"inherited,omitempty"`
@@ -74,6 +80,22 @@ func (b *WaveApplyConfiguration) WithCanary(value bool) *WaveApplyConfiguration 
 // If called multiple times, the NotReady field is set to the value of the last call.
 func (b *WaveApplyConfiguration) WithNotReady(value bool) *WaveApplyConfiguration {
 	b.NotReady = &value
+	return b
+}
+
+// WithBehind sets the Behind field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Behind field is set to the value of the last call.
+func (b *WaveApplyConfiguration) WithBehind(value bool) *WaveApplyConfiguration {
+	b.Behind = &value
+	return b
+}
+
+// WithSuspended sets the Suspended field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Suspended field is set to the value of the last call.
+func (b *WaveApplyConfiguration) WithSuspended(value bool) *WaveApplyConfiguration {
+	b.Suspended = &value
 	return b
 }
 

@@ -61,6 +61,8 @@ LogLevel ERROR
 BatchMode yes
 KexAlgorithms curve25519-sha256
 ConnectTimeout 10
+ServerAliveInterval 10
+ServerAliveCountMax 12
 ControlMaster auto
 ControlPath "%[1]s/%%n.ssh"
 ControlPersist yes

@@ -86,7 +86,8 @@ func testHostNetwork(t *testing.T, c *realnodes.Cluster) {
 	// This is the label's value on k3s and RKE2.
 	c.Kubectl("label", "nodes", "--all", "node-role.kubernetes.io/control-plane=true")
 	t.Cleanup(func() {
-		c.RunEverywhere("mv /root/cni " + realnodes.CNIConfig)
+		// containerd waits for a write, and would ignore a file that is only moved there.
+		c.RunEverywhere("cp /root/cni " + realnodes.CNIConfig + "; rm /root/cni")
 		c.Kubectl("label", "nodes", "--all", "node-role.kubernetes.io/control-plane-")
 	})
 	// A Pod cannot be removed from a network whose config has gone.

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
+	"time"
 
 	"nodeconfig.dev/nodeconfig/internal/agent/atomicfile"
 	"nodeconfig.dev/nodeconfig/internal/agent/engine"
@@ -205,6 +206,7 @@ func (c *change) apply(context.Context) error {
 		err = c.makeDirectory()
 	case File, Symlink:
 		err = os.Rename(c.stagedPath(), c.path)
+		announceWrite(c.path)
 	}
 	if err == nil {
 		err = atomicfile.SyncDir(dir)
@@ -216,6 +218,15 @@ func (c *change) apply(context.Context) error {
 		return engine.Note("had other hard links, which keep the old content")
 	}
 	return err
+}
+
+// announceWrite sets a file's modification time to what it is, which inotify reports as
+// a write. A rename from another directory is reported only as a creation, and programs
+// such as containerd ignore that.
+func announceWrite(path string) {
+	if info, err := os.Lstat(path); err == nil && info.Mode().IsRegular() {
+		_ = os.Chtimes(path, time.Time{}, info.ModTime()) // Only the owner may.
+	}
 }
 
 func (c *change) makeDirectory() error {

@@ -45,7 +45,7 @@ build: ## Build every program into bin/
 
 .PHONY: run
 run: build ## Run a control plane with nodes, agents and an example until Ctrl-C; flags go in ARGS
-	@bin/sandbox --controllers $(ARGS)
+	@bin/sandbox --controllers --maintenance $(ARGS)
 
 .PHONY: test
 test: build ## Run the unit, property and end-to-end tests of PACKAGES, and list any left out

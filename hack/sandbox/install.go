@@ -86,7 +86,8 @@ func (s *Sandbox) install(ctx context.Context) error {
 		return err
 	}
 	return await(ctx, "the CRDs", func(context.Context) error {
-		return s.discovered("clusterconfigs", "componentpolicies", "rolloutapprovals", "configrevisions", "componentreleases", "nodereports")
+		return s.discovered("clusterconfigs", "componentpolicies", "maintenancepolicies", "rolloutapprovals",
+			"configrevisions", "componentreleases", "nodereports", "permitledgers")
 	}, s.kubeAPIServer)
 }
 

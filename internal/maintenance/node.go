@@ -29,6 +29,8 @@ type Marks struct {
 	Cordoned bool
 	// PermitID is the permit for which the reconciler has marked the Node.
 	PermitID string
+	// Draining is true while the reconciler's own conditions say that a drain is in progress.
+	Draining bool
 	// Foreign names another tool's mark, such as a condition.
 	Foreign string
 }
@@ -37,6 +39,7 @@ type Marks struct {
 func MarksOf(node *corev1.Node) Marks {
 	marks := Marks{Cordoned: node.Spec.Unschedulable, PermitID: node.Annotations[PermitAnnotation]}
 	for _, condition := range node.Status.Conditions {
+		marks.Draining = marks.Draining || condition.Type == corev1.NodeDrainInProgress && condition.Reason == ConditionReason
 		if condition.Status == corev1.ConditionTrue && condition.Reason != ConditionReason && slices.Contains(ConditionTypes, condition.Type) {
 			marks.Foreign = string(condition.Type)
 		}

@@ -85,13 +85,16 @@ func (n Node) Ready(created metav1.Time) metav1.Condition {
 		}
 	}
 	for _, served := range n.Served {
-		switch state, why := n.Component(served.Name, false).classify(); {
+		component := n.Component(served.Name, false)
+		switch state, why := component.classify(); {
 		case state == Blocked:
 			note(state, served.Name, served.Message)
 		case state == NoAgent:
 			note(state, served.Name, "no agent has registered")
 		case why == awaitsSlot:
 			note(state, served.Name, "waiting for a slot")
+		case why == awaitsPermit || why == usesPermit:
+			note(state, served.Name, component.describePermit(why))
 		case why == notApplied:
 			note(state, served.Name, "not applied yet")
 		case why == notAppliedInThisBoot:

@@ -3,6 +3,7 @@ package nodestate
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	nodeconfigv1alpha1 "nodeconfig.dev/nodeconfig/apis/nodeconfig/v1alpha1"
 	"nodeconfig.dev/nodeconfig/internal/render"
@@ -21,7 +22,7 @@ const (
 	NotSelected State = "NotSelected"
 	// NoAgent means that no agent has registered for the component.
 	NoAgent State = "NoAgent"
-	// Pending means that a change is on its way, from the agent or from a rollout, or waits for a slot.
+	// Pending means that a change is on its way, from the agent or from a rollout, or waits for a slot or a permit.
 	Pending State = "Pending"
 	// InStep means that the node runs what it should.
 	InStep State = "InStep"
@@ -61,6 +62,8 @@ func Of(c Component) (state State, cause string) {
 		cause = "no agent has registered for " + c.Served.Name + " on this node"
 	case why == awaitsSlot:
 		cause = c.Served.Message
+	case why == awaitsPermit || why == usesPermit:
+		cause = c.describePermit(why)
 	case why == notRemoved:
 		cause = "the agent has not yet reported that it removed the config"
 	case why == notApplied:
@@ -89,6 +92,8 @@ const (
 	attemptNotAnswered
 	awaitsRollout
 	awaitsSlot
+	awaitsPermit
+	usesPermit
 )
 
 func (c Component) classify() (State, pendingCause) {
@@ -103,6 +108,10 @@ func (c Component) classify() (State, pendingCause) {
 		return Blocked, 0
 	case IsFailure(report):
 		return Failed, 0
+	case served.Permit != nil && (report == nil || report.ObservedPermitID != served.Permit.ID):
+		return Pending, usesPermit
+	case report != nil && report.Needs != nil && served.State != "" && !waiting:
+		return Pending, awaitsPermit
 	case !present && !removing && !waiting && !c.Awaited:
 		return NotSelected, 0
 	case report == nil:
@@ -121,6 +130,13 @@ func (c Component) classify() (State, pendingCause) {
 		return Pending, awaitsRollout
 	}
 	return InStep, 0
+}
+
+func (c Component) describePermit(why pendingCause) string {
+	if why == usesPermit {
+		return "drained; the agent has a permit, and has not reported yet"
+	}
+	return "waiting for a permit to " + strings.ToLower(string(c.Report.Needs.Disruption)) + " the node; see kubectl nodeconfig maintenance"
 }
 
 // IsFailure reports whether the report, which may be nil, says that the agent failed.

@@ -59,6 +59,8 @@ type controller struct {
 	recorder                   record.EventRecorder
 	availability               availability
 	reportedPods               sets.Set[string]
+	// maintainer is nil in tests that have no Nodes to drain.
+	maintainer *maintainer
 	// uninstalling is true if the CRD of ClusterConfigs was being deleted when last read.
 	uninstalling atomic.Bool
 
@@ -85,6 +87,7 @@ func lead(ctx context.Context, clients clients, view View, options Options) erro
 		record.WithCorrelatorOptions(record.CorrelatorOptions{BurstSize: 100, QPS: 1}))
 	events.StartRecordingToSink(&corev1client.EventSinkImpl{Interface: clients.core.CoreV1().Events("")})
 	c := newController(clients, view, options, events.NewRecorder(scheme.Scheme, corev1.EventSource{Component: name}))
+	c.maintainer = newMaintainer(c)
 	return c.run(ctx, c.probeAvailability)
 }
 
@@ -106,6 +109,11 @@ func (c *controller) run(ctx context.Context, probe func(context.Context)) error
 	if err := c.view.CatchUp(ctx); err != nil {
 		return err
 	}
+	if c.maintainer != nil {
+		if err := c.maintainer.start(ctx, &group); err != nil {
+			return err
+		}
+	}
 	for _, component := range c.view.Components() {
 		c.enqueue(component)
 	}
@@ -125,6 +133,9 @@ func (c *controller) run(ctx context.Context, probe func(context.Context)) error
 }
 
 func (c *controller) notice(notice rendering.Notice) {
+	if c.maintainer != nil {
+		c.maintainer.noticeChange(notice)
+	}
 	if notice.Nodes {
 		c.enqueueAll()
 	}

@@ -62,6 +62,7 @@ func Run(ctx context.Context, config *rest.Config, view View, options Options) e
 	c.policies, c.approvals = tolerant.Policies(c.own), tolerant.Approvals(c.own)
 	c.secretClient = c.core.CoreV1().Secrets(configv1alpha1.SecretsNamespace)
 	registerMetrics()
+	registerMaintenanceMetrics()
 
 	// leading is held for a whole term, so that one ends before the next begins.
 	var leading sync.Mutex

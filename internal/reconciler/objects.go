@@ -62,7 +62,7 @@ func finalizerPatch(object metav1.Object, finalizer string, present bool) ([]byt
 
 // statusPatch returns a JSON Patch. A patch leaves the spec exactly as the user wrote
 // it. The resourceVersion keeps a status from landing on a spec that it does not describe.
-func statusPatch[Status configv1alpha1.ClusterConfigStatus | configv1alpha1.ConditionsStatus](object metav1.Object, status *Status) ([]byte, error) {
+func statusPatch[Status configv1alpha1.ClusterConfigStatus | configv1alpha1.ConditionsStatus | configv1alpha1.MaintenancePolicyStatus](object metav1.Object, status *Status) ([]byte, error) {
 	encoded, err := json.Marshal(status)
 	return fmt.Appendf(nil, `[{"op":"replace","path":"/metadata/resourceVersion","value":%q},{"op":"add","path":"/status","value":%s}]`,
 		object.GetResourceVersion(), encoded), err

@@ -185,7 +185,7 @@ func (r *Release) AssignsSame(other *Release, node *Node) bool {
 	}
 	ours, ourSlot := r.overlays(node)
 	theirs, theirSlot := other.overlays(node)
-	return ourSlot == theirSlot && r.nodeChanges[node.ID] == other.nodeChanges[node.ID] &&
+	return ourSlot == theirSlot && r.Spec.Permits[node.ID] == other.Spec.Permits[node.ID] && r.nodeChanges[node.ID] == other.nodeChanges[node.ID] &&
 		slices.EqualFunc(ours, theirs, func(a, b overlay) bool { return a.key == b.key })
 }
 

@@ -5,6 +5,7 @@ package validation
 import (
 	"bytes"
 	"regexp"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -56,10 +57,20 @@ func validateReport(report *v1alpha1.ComponentStatus, path *field.Path) field.Er
 	word("observedHash", report.ObservedHash, tokenPattern, asGiven)
 	word("observedAttemptID", report.ObservedAttemptID, tokenPattern, asGiven)
 	word("appliedHash", report.AppliedHash, tokenPattern, asGiven)
+	word("observedPermitID", report.ObservedPermitID, tokenPattern, asGiven)
 	word("bootID", report.BootID, tokenPattern, asGiven)
 	word("agentVersion", report.AgentVersion, tokenPattern, "must be printable ASCII without spaces, such as v1.2.3")
 	word("reason", report.Reason, reasonPattern, "must be a word in CamelCase, such as HealthCheckFailed; put the rest in message")
 
+	if need := report.Needs; need != nil {
+		word("needs.hash", need.Hash, tokenPattern, asGiven)
+		if need.Hash == "" {
+			errs = append(errs, field.Required(path.Child("needs", "hash"), "a need must say which hash it is about"))
+		}
+		if known := []v1alpha1.Disruption{v1alpha1.DisruptionDrain, v1alpha1.DisruptionReboot}; !slices.Contains(known, need.Disruption) {
+			errs = append(errs, field.NotSupported(path.Child("needs", "disruption"), need.Disruption, known))
+		}
+	}
 	switch report.Result {
 	case "":
 	case v1alpha1.ResultApplied, v1alpha1.ResultFailed:

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -19,8 +20,8 @@ import (
 
 type options struct {
 	sandbox.Options
-	agents, example, fetchOnly bool
-	agentFile                  string
+	agents, example, fetchOnly, maintenance bool
+	agentFile                               string
 }
 
 func main() {
@@ -34,6 +35,9 @@ func main() {
 		RunE: func(command *cobra.Command, _ []string) error {
 			if s.agentFile != "" && !command.Flags().Changed("example") {
 				s.example = false
+			}
+			if s.maintenance && !slices.Contains(s.Overlays, "maintenance") {
+				s.Overlays = append(s.Overlays, "maintenance")
 			}
 			ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 			defer stop()
@@ -51,9 +55,10 @@ func main() {
 	flags.StringVar(&s.agentFile, "agent-file", "", "the agents' file, in place of the quickstart and its configs; files beside it that it names are copied to each agent's directory")
 	flags.BoolVar(&s.example, "example", true, "apply the quickstart's policy and ClusterConfigs")
 	flags.BoolVar(&s.Controllers, "controllers", false, "run the garbage collector and the namespace and quota controllers")
+	flags.BoolVar(&s.maintenance, "maintenance", false, "install the overlay maintenance, which lets the server drain nodes")
 	flags.BoolVar(&s.NoFsync, "no-fsync", false, "let etcd skip fsync")
 	flags.StringArrayVar(&s.ServerArgs, "server-arg", nil, "a --flag=value for every replica; may be repeated")
-	flags.StringSliceVar(&s.Overlays, "overlay", nil, "overlays to install: audit, pods or startup-taint")
+	flags.StringSliceVar(&s.Overlays, "overlay", nil, "overlays to install: audit, maintenance, pods or startup-taint")
 	flags.StringSliceVar(&s.PodNamespaces, "pod-namespaces", nil, "namespaces whose Pods expressions see; they are created")
 	flags.BoolVar(&s.fetchOnly, "fetch-only", false, "find or fetch the Kubernetes programs, print their directory and exit")
 

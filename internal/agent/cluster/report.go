@@ -30,7 +30,7 @@ type Reporter struct {
 	client    *Client
 	component string
 	version   string
-	// offerExtras is set until the version and the drift have been sent, and again for each
+	// offerExtras is set until the version, the drift and the need have been sent, and again for each
 	// new watch. An older server or CRD refuses or drops them, which must cause no stream of writes.
 	offerExtras bool
 
@@ -149,7 +149,11 @@ func (r *Reporter) isDelivered(view View, report *v1alpha1.ComponentStatus, last
 
 func (r *Reporter) lacksOnlyExtras(view View, report *v1alpha1.ComponentStatus) bool {
 	entry := view.Entry(r.component)
-	return sameResult(entry, report) && (entry.AgentVersion != r.version || !sameDrift(entry, report))
+	if entry == nil {
+		return false
+	}
+	lacksPermitFields := entry.Needs == nil && entry.ObservedPermitID == "" && (report.Needs != nil || report.ObservedPermitID != "")
+	return lacksPermitFields || sameResult(entry, report) && (entry.AgentVersion != r.version || !sameDrift(entry, report))
 }
 
 func (r *Reporter) writeIfLost(ctx context.Context, report *v1alpha1.ComponentStatus, last *delivery) error {
@@ -193,12 +197,16 @@ func (r *Reporter) write(ctx context.Context, uid types.UID, report *v1alpha1.Co
 	return nil
 }
 
-// withoutRefusedExtras clears the informational fields that refusal names, so that the
+// withoutRefusedExtras clears the newer fields that refusal names, so that the
 // result gets through. A server that does not know a field refuses the whole report.
 func withoutRefusedExtras(report v1alpha1.ComponentStatus, refusal error) v1alpha1.ComponentStatus {
 	names := func(field string) bool { return strings.Contains(refusal.Error(), "]."+field) }
 	if names("agentVersion") {
 		report.AgentVersion = ""
+	}
+	// Such a server serves no permit either, so the node keeps what it runs.
+	if !apierrors.IsInvalid(refusal) && (names("needs") || names("observedPermitID")) {
+		report.Needs, report.ObservedPermitID = nil, ""
 	}
 	if names("drift") || names("repairs") {
 		report.Drift, report.Repairs = nil, 0
@@ -243,10 +251,10 @@ func sameResult(a, b *v1alpha1.ComponentStatus) bool {
 	}
 	own := func(report v1alpha1.ComponentStatus) v1alpha1.ComponentStatus {
 		report.Details, report.LastTransitionTime, report.ReportedBy, report.AgentVersion = nil, nil, "", ""
-		report.Drift, report.Repairs = nil, 0
+		report.Drift, report.Repairs, report.Needs = nil, 0, nil
 		return report
 	}
-	return own(*a) == own(*b) && reflect.DeepEqual(decoded(a.Details), decoded(b.Details))
+	return own(*a) == own(*b) && reflect.DeepEqual(a.Needs, b.Needs) && reflect.DeepEqual(decoded(a.Details), decoded(b.Details))
 }
 
 func decoded(details *runtime.RawExtension) any {

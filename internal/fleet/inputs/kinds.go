@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	statev1alpha1 "nodeconfig.dev/nodeconfig/apis/state/v1alpha1"
+	"nodeconfig.dev/nodeconfig/internal/maintenance"
 	"nodeconfig.dev/nodeconfig/internal/tolerant"
 )
 
@@ -42,7 +43,7 @@ func (nodeKind) trim(obj metav1.Object) {
 		Addresses: node.Status.Addresses,
 		NodeInfo:  corev1.NodeSystemInfo{BootID: node.Status.NodeInfo.BootID},
 		Conditions: slices.DeleteFunc(node.Status.Conditions, func(condition corev1.NodeCondition) bool {
-			return condition.Type != corev1.NodeReady
+			return condition.Type != corev1.NodeReady && !slices.Contains(maintenance.ConditionTypes, condition.Type)
 		}),
 	}
 }

@@ -11,7 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/types"
 
+	nodeconfigv1alpha1 "nodeconfig.dev/nodeconfig/apis/nodeconfig/v1alpha1"
 	statev1alpha1 "nodeconfig.dev/nodeconfig/apis/state/v1alpha1"
+	"nodeconfig.dev/nodeconfig/internal/maintenance"
 	"nodeconfig.dev/nodeconfig/internal/render"
 	"nodeconfig.dev/nodeconfig/internal/rollout"
 )
@@ -109,7 +111,7 @@ func (b *Builder) SetNode(name string, node *corev1.Node) {
 	}
 	next := &Object{Inputs: Inputs{
 		Node: rollout.NodeFrom(node), NodeUID: node.UID, UID: types.UID(uuid.NewSHA1(uidSpace, []byte(node.UID)).String()),
-		Created: node.CreationTimestamp, BootID: node.Status.NodeInfo.BootID,
+		Created: node.CreationTimestamp, BootID: node.Status.NodeInfo.BootID, Marks: maintenance.MarksOf(node),
 	}}
 	next.setReport(b.reports[node.UID])
 	next.Node.Facts.Pods, next.Node.Facts.PodsEnabled = b.pods.on(name), len(b.podNamespaces) > 0
@@ -121,7 +123,7 @@ func (b *Builder) SetNode(name string, node *corev1.Node) {
 	case old.Node.Uninitialized != next.Node.Uninitialized:
 		next.Node.Facts = old.Node.Facts
 		b.assignAll(next, old)
-	case old.Node.Ready != next.Node.Ready || old.BootID != next.BootID || !slices.Equal(old.Node.TaintKeys, next.Node.TaintKeys):
+	case old.Node.Ready != next.Node.Ready || old.BootID != next.BootID || old.Marks != next.Marks || !slices.Equal(old.Node.TaintKeys, next.Node.TaintKeys):
 		next.Node.Facts, next.components = old.Node.Facts, old.components
 	default:
 		return // a kubelet's routine update
@@ -203,14 +205,35 @@ func (b *Builder) assign(name string, node *rollout.Node, old *Object) []compone
 		return nil
 	}
 	assigned := release.Assign(node)
-	if !assigned.Listed {
-		return nil
+	var permit *nodeconfigv1alpha1.Permit
+	if served := release.ServedPermit(node.ID); served.ID != "" {
+		permit = &served
 	}
 	var previous *lazyResult
 	if old != nil {
 		if i, found := old.findComponent(name); found {
 			previous = old.components[i].lazy
+			// Components are compared by pointer.
+			if kept := old.components[i].permit; kept != nil && permit != nil && *kept == *permit {
+				permit = kept
+			}
 		}
 	}
-	return []component{{name, assigned.AttemptID, b.renderers[name].prepare(assigned.Sources, node.Facts, previous), assigned.NeedsSlot}}
+	switch {
+	case assigned.Listed:
+		return []component{{name, assigned.AttemptID, b.renderers[name].prepare(assigned.Sources, node.Facts, previous), permit, assigned.NeedsSlot}}
+	case permit != nil:
+		return []component{{name: name, lazy: notReleased, permit: permit}}
+	}
+	return nil
 }
+
+// notReleased is the content of a component that is listed only for its permit.
+var notReleased = func() *lazyResult {
+	lazy := &lazyResult{}
+	lazy.result.Store(&render.Result{
+		State: nodeconfigv1alpha1.ComponentBlocked, Reason: nodeconfigv1alpha1.BlockedNotReleased,
+		Message: "no config is released to the node, but its agent has yet to report on a permit",
+	})
+	return lazy
+}()

@@ -18,6 +18,7 @@ import (
 
 	nodeconfigv1alpha1 "nodeconfig.dev/nodeconfig/apis/nodeconfig/v1alpha1"
 	statev1alpha1 "nodeconfig.dev/nodeconfig/apis/state/v1alpha1"
+	"nodeconfig.dev/nodeconfig/internal/maintenance"
 	"nodeconfig.dev/nodeconfig/internal/nodestate"
 	"nodeconfig.dev/nodeconfig/internal/render"
 	"nodeconfig.dev/nodeconfig/internal/rollout"
@@ -42,6 +43,7 @@ type Inputs struct {
 	NodeUID, UID types.UID
 	Created      metav1.Time
 	BootID       string
+	Marks        maintenance.Marks
 	// Report is nil before the first report.
 	Report *statev1alpha1.NodeReport
 }
@@ -56,6 +58,8 @@ func (in *Inputs) setReport(report *statev1alpha1.NodeReport) {
 type component struct {
 	name, attemptID string
 	lazy            *lazyResult
+	// permit is nil unless the release serves one.
+	permit *nodeconfigv1alpha1.Permit
 	// needsSlot is true if the node may only be shown the config that it runs.
 	needsSlot bool
 }
@@ -101,7 +105,7 @@ func (o *Object) RenderUntil(deadline <-chan time.Time) *Object {
 	standIn := &Object{Inputs: o.Inputs, components: slices.Clone(o.components)}
 	for i, c := range standIn.components {
 		if c.lazy.result.Load() == nil {
-			standIn.components[i] = component{name: c.name, lazy: &lazyResult{}}
+			standIn.components[i] = component{name: c.name, lazy: &lazyResult{}, permit: c.permit}
 			standIn.components[i].lazy.result.Store(unfinished)
 		}
 	}
@@ -125,6 +129,7 @@ func (o *Object) State() nodestate.Node {
 		if c.needsSlot {
 			entry = nodestate.WithoutSlot(entry, o.Node.Report(c.name))
 		}
+		entry.Permit = c.permit
 		node.Served = append(node.Served, entry)
 	}
 	return node
@@ -152,6 +157,9 @@ func (o *Object) Digest() uint64 {
 		add(c.Name, c.AttemptID, c.Hash+c.PendingHash, c.Message, strconv.Itoa(len(c.Sources)))
 		for _, source := range c.Sources {
 			add(source.Revision)
+		}
+		if c.Permit != nil { // without one, the digest is that of a server that knows no permits
+			add(c.Permit.ID)
 		}
 	}
 	// This covers the Drifted condition too, which depends only on the report.

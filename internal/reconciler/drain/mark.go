@@ -1,0 +1,119 @@
+package drain
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/strategicpatch"
+
+	"nodeconfig.dev/nodeconfig/internal/maintenance"
+)
+
+const (
+	// undoAnnotation lists what Mark has set, and others had not: cordon, and annotations.
+	undoAnnotation = "nodeconfig.dev/undo"
+	cordon         = "cordon"
+)
+
+// autoscalerAnnotations keep autoscalers from removing a node that looks unused.
+var autoscalerAnnotations = []string{"cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt"}
+
+// Mark cordons the node for a permit and sets its conditions. It fails with a conflict
+// if the Node has changed since it was read.
+func (d *Drainer) Mark(ctx context.Context, node *corev1.Node, permitID string, drained bool) error {
+	next, undo := node.DeepCopy(), strings.Fields(node.Annotations[undoAnnotation])
+	if !node.Spec.Unschedulable {
+		next.Spec.Unschedulable, undo = true, append(undo, cordon)
+	}
+	for _, key := range autoscalerAnnotations {
+		if _, found := node.Annotations[key]; !found {
+			metav1.SetMetaDataAnnotation(&next.ObjectMeta, key, "true")
+			undo = append(undo, key)
+		}
+	}
+	slices.Sort(undo)
+	metav1.SetMetaDataAnnotation(&next.ObjectMeta, undoAnnotation, strings.Join(slices.Compact(undo), " "))
+	metav1.SetMetaDataAnnotation(&next.ObjectMeta, maintenance.PermitAnnotation, permitID)
+	// The annotation is set first and removed last, because it is how leftovers are found.
+	node, err := d.patch(ctx, node, next)
+	if err != nil {
+		return fmt.Errorf("cordoning the Node: %w", err)
+	}
+	progress := corev1.NodeDrainInProgress
+	if drained {
+		progress = corev1.NodeDrained
+	}
+	_, err = d.setConditions(ctx, node, corev1.NodeMaintenanceInProgress, progress)
+	return err
+}
+
+// Unmark undoes what Mark did, and nothing that others have done.
+func (d *Drainer) Unmark(ctx context.Context, node *corev1.Node) error {
+	node, err := d.setConditions(ctx, node)
+	if err != nil {
+		return err
+	}
+	next := node.DeepCopy()
+	for _, item := range strings.Fields(node.Annotations[undoAnnotation]) {
+		if item == cordon {
+			next.Spec.Unschedulable = false
+		} else if slices.Contains(autoscalerAnnotations, item) {
+			delete(next.Annotations, item)
+		}
+	}
+	delete(next.Annotations, undoAnnotation)
+	delete(next.Annotations, maintenance.PermitAnnotation)
+	if _, err := d.patch(ctx, node, next); err != nil {
+		return fmt.Errorf("uncordoning the Node: %w", err)
+	}
+	return nil
+}
+
+// setConditions makes these the only conditions of ours. One that another tool has set to true stays theirs.
+func (d *Drainer) setConditions(ctx context.Context, node *corev1.Node, wanted ...corev1.NodeConditionType) (*corev1.Node, error) {
+	next := node.DeepCopy()
+	next.Status.Conditions = slices.DeleteFunc(next.Status.Conditions, func(c corev1.NodeCondition) bool {
+		if slices.Contains(wanted, c.Type) {
+			return c.Status != corev1.ConditionTrue
+		}
+		return c.Reason == maintenance.ConditionReason
+	})
+	for _, kind := range wanted {
+		if !slices.ContainsFunc(next.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == kind }) {
+			next.Status.Conditions = append(next.Status.Conditions, corev1.NodeCondition{
+				Type: kind, Status: corev1.ConditionTrue, Reason: maintenance.ConditionReason, Message: "see kubectl nodeconfig maintenance",
+				LastHeartbeatTime: metav1.Now(), LastTransitionTime: metav1.Now(),
+			})
+		}
+	}
+	node, err := d.patch(ctx, node, next, "status")
+	if err != nil {
+		return nil, fmt.Errorf("setting the Node's conditions: %w", err)
+	}
+	return node, nil
+}
+
+// patch writes the difference, if there is one, with the resourceVersion as a precondition.
+func (d *Drainer) patch(ctx context.Context, old, next *corev1.Node, subresource ...string) (*corev1.Node, error) {
+	base := old.DeepCopy()
+	base.ResourceVersion = "" // so that the patch has it
+	before, err := json.Marshal(base)
+	if err != nil {
+		return nil, err
+	}
+	after, err := json.Marshal(next)
+	if err != nil {
+		return nil, err
+	}
+	patch, err := strategicpatch.CreateTwoWayMergePatch(before, after, corev1.Node{})
+	if err != nil || string(patch) == fmt.Sprintf(`{"metadata":{"resourceVersion":%q}}`, old.ResourceVersion) {
+		return old, err
+	}
+	return d.Client.CoreV1().Nodes().Patch(ctx, old.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{FieldManager: d.FieldManager}, subresource...)
+}

@@ -70,15 +70,15 @@ func newMaintainer(c *controller) *maintainer {
 	return m
 }
 
-// standings returns where each node is in its maintenance.
-func (c *controller) standings() maintenance.Standings {
+// outlooks returns where each node is in its maintenance. A permit is here before a release serves it.
+func (c *controller) outlooks() maintenance.Outlooks {
 	if c.maintainer == nil {
 		return nil
 	}
-	return c.maintainer.published.Load().Standings
+	return c.maintainer.published.Load().Outlooks
 }
 
-// start returns once the standings are known, so that no rollout takes a rebooting node for a failed one.
+// start returns once the outlooks are known, so that no rollout takes a rebooting node for a failed one.
 func (m *maintainer) start(ctx context.Context, group *wait.Group) error {
 	group.Start(func() {
 		<-ctx.Done()
@@ -192,7 +192,7 @@ func (m *maintainer) decide(ctx context.Context) (err error) {
 		m.wake()
 	}
 	m.published.Store(next)
-	if !reflect.DeepEqual(last.Standings, next.Standings) {
+	if !reflect.DeepEqual(last.Outlooks, next.Outlooks) {
 		m.enqueueAll()
 	}
 	m.announce(last, next)

@@ -120,6 +120,7 @@ func (c *controller) step(m *component) (inputs.Release, rollout.Outcome) {
 	for _, o := range c.view.Objects() {
 		in.Nodes = append(in.Nodes, &o.Node)
 	}
+	in.Outlooks = c.outlooks()
 	c.availability.fill(&in)
 	m.storage.fill(&in)
 	for _, t := range m.configs {

@@ -125,6 +125,10 @@ func TestLastReadyReplicaOfTheServerStays(t *testing.T) {
 	s.Kubectl("delete", "pdb", "-n", sandbox.Namespace, "nodeconfig-apiserver", "--ignore-not-found")
 	asServer := func(pod *corev1.Pod) {
 		pod.Namespace, pod.Labels["app.kubernetes.io/name"] = sandbox.Namespace, "nodeconfig-apiserver"
+		pod.Spec.Containers[0].SecurityContext = &corev1.SecurityContext{ // the namespace admits only restricted Pods
+			AllowPrivilegeEscalation: new(false), RunAsNonRoot: new(true), Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+			SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+		}
 	}
 	node := s.Nodes[0]
 	first, second := s.run(node, "first", asServer), s.run(node, "second", asServer)

@@ -77,7 +77,6 @@ func BenchmarkIdleAgent(b *testing.B) {
 			"disk-B": float64(written - writtenBefore), "etcd-B": float64(stored),
 		} {
 			b.ReportMetric(figure, unit)
-			b.Log(unit, figure)
 		}
 		assert.Less(b, resident, uint64(40<<20))
 		assert.Less(b, percent, 0.5)

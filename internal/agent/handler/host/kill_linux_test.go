@@ -106,14 +106,15 @@ func TestKillAtEveryStepEndsOnOneConfig(t *testing.T) {
 		withService(name, file)
 		file.Observe = true
 	}
-	seed := int(*killSeed)
+	randomFrom, randomTo := designs.Example(2*int(*killSeed)), designs.Example(2*int(*killSeed)+1)
+	randomTo.Files["/etc/y"] = fileDesign{Content: "never the same config"}
 	for name, change := range map[string]transition{
 		"first":    {from: removed, to: first.config(withService)},
 		"change":   {from: first.config(withService), to: second.config(withService)},
 		"rollback": {from: adopt.config(observed), to: adopt.config(withService), sick: true},
 		"refusal":  {from: adopt.config(withService), to: invalid.config(withService)},
 		"removal":  {from: second.config(withService), to: removed},
-		"random":   {from: designs.Example(2 * seed).config(withService), to: designs.Example(2*seed + 1).config(withService)},
+		"random":   {from: randomFrom.config(withService), to: randomTo.config(withService)},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

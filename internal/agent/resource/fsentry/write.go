@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"strings"
 )
 
 // create makes a complete file at path, which is in a private directory. The file
@@ -75,7 +76,11 @@ func setAttributes(path string, want entry) error {
 		}
 		return os.Chmod(path, want.Mode)
 	}
-	// The mode comes first, because without CAP_FOWNER only the owner may set it.
+	// The user's attributes need write access, which the mode may take away.
+	if err := setXattrs(path, want, "user."); err != nil {
+		return err
+	}
+	// The mode comes before the owner, because without CAP_FOWNER only the owner may set it.
 	if err := chmod(); err != nil {
 		return err
 	}
@@ -84,12 +89,21 @@ func setAttributes(path string, want entry) error {
 			return fmt.Errorf("cannot keep the owner %d:%d: %w; run the agent as root with CAP_CHOWN", want.UID, want.GID, errors.Unwrap(err))
 		}
 	}
+	if err := setXattrs(path, want, ""); err != nil {
+		return err
+	}
+	// A new owner clears the setuid and setgid bits, and an ACL replaces others.
+	return chmod()
+}
+
+// setXattrs covers the extended attributes whose names have the prefix.
+func setXattrs(path string, want entry, prefix string) error {
 	have, err := readXattrs(path)
 	if err != nil {
 		return err
 	}
 	for name, value := range want.Xattrs {
-		if bytes.Equal(have[name], value) && have[name] != nil {
+		if !strings.HasPrefix(name, prefix) || bytes.Equal(have[name], value) && have[name] != nil {
 			continue
 		}
 		if err := setXattr(path, name, value); err != nil {
@@ -97,13 +111,12 @@ func setAttributes(path string, want entry) error {
 		}
 	}
 	for _, name := range []string{accessACL, defaultACL} {
-		if have[name] == nil || want.Xattrs[name] != nil || want.inherits {
+		if !strings.HasPrefix(name, prefix) || have[name] == nil || want.Xattrs[name] != nil || want.inherits {
 			continue
 		}
 		if err := removeXattr(path, name); err != nil {
 			return fmt.Errorf("cannot drop the inherited ACL: %w", err)
 		}
 	}
-	// A new owner clears the setuid and setgid bits, and an ACL replaces others.
-	return chmod()
+	return nil
 }

@@ -57,6 +57,6 @@ type Config struct {
 	Secrets map[string][]byte
 }
 
-// ErrInvalidConfig, in the chain of an error from Apply, says that the config was
+// ErrInvalidConfig in the chain of an error from Apply says that the config was
 // refused before anything was changed, so that nothing needs undoing.
 var ErrInvalidConfig = errors.New("invalid config")

@@ -23,7 +23,7 @@ const guestRelease = "bookworm"
 var guestPackages = []string{
 	"linux-image-cloud-amd64", "systemd", "systemd-sysv", "dbus", "udev", "kmod", "procps", "openssh-server",
 	"iproute2", "iptables", "conntrack", "iputils-ping", "curl", "busybox-static",
-	"containerd", "runc", "containernetworking-plugins", "frr", "frr-pythontools",
+	"containerd", "runc", "containernetworking-plugins", "frr", "frr-pythontools", "chrony",
 }
 
 // cachedGuest returns a directory with the guest's disk, kernel and SSH key. It

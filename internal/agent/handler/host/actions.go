@@ -66,12 +66,12 @@ func (p *planner) command(ctx context.Context, argv []string, private bool, env 
 	return err
 }
 
-// modprobe never runs for another root, because it would change this machine's kernel.
-func (p *planner) modprobe(ctx context.Context, args ...string) error {
+// kmod never runs for another root, because it would change this machine's kernel.
+func (p *planner) kmod(ctx context.Context, argv ...string) error {
 	if p.root != "/" {
 		return &handler.Failure{Reason: handler.ReasonUnsupported, Summary: "modules can be loaded and unloaded only if host.root is /"}
 	}
-	err := p.command(ctx, append([]string{"modprobe"}, args...), false)
+	err := p.command(ctx, argv, false)
 	if errors.Is(err, process.ErrNotStarted) {
 		return fmt.Errorf("%w; install kmod on the node", err)
 	}

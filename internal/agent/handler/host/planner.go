@@ -42,7 +42,7 @@ func (h *Handler) newPlanner(request handler.Request) *planner {
 		sysctls: sysctl.Kind{Root: h.root},
 		jobs:    &unit.Jobs{Systemd: h.Systemd, Booting: request.Booting, Named: map[string]bool{}},
 	}
-	p.modules = module.Kind{Root: h.root, Modprobe: p.modprobe}
+	p.modules = module.Kind{Root: h.root, Run: p.kmod}
 	return p
 }
 

@@ -4,6 +4,7 @@
 package module
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,108 +21,136 @@ import (
 // Kind manages the modules of the kernel whose /sys is below Root.
 type Kind struct {
 	Root string
-	// Modprobe runs modprobe with these arguments.
-	Modprobe func(ctx context.Context, args ...string) error
+	// Run runs a program of kmod.
+	Run func(ctx context.Context, argv ...string) error
 }
 
-// State is a module as a config wants it, or as it was.
+// State is a module as a config wants it.
 type State struct {
-	Loaded bool `json:"loaded"`
-	// Options has only the parameters that a config has named.
-	Options map[string]string `json:"options,omitempty"`
+	Loaded  bool
+	Options map[string]string
 	// Reboots is set if a reboot follows the change. That deals with a module that is in use.
-	Reboots bool `json:"-"`
+	Reboots bool
 }
 
-var _ engine.Kind[State, State] = Kind{}
+// Original is a module as it was.
+type Original struct {
+	Loaded bool `json:"loaded"`
+	// Options has what the kernel showed of each option before a config first stated it.
+	Options map[string]string `json:"options,omitempty"`
+	// Stated has the options of the latest config.
+	Stated map[string]string `json:"stated,omitempty"`
+}
+
+var _ engine.Kind[State, Original] = Kind{}
 
 // Name returns the stored name of the kind.
 func (Kind) Name() string { return "module" }
 
-// unknown stands for the original of an option that could not be seen before it was set.
-const unknown = ""
-
 // Diff compares the options that the kernel shows. To change one, the module is loaded again.
-func (k Kind) Diff(_ context.Context, name string, want State, recorded *State) (engine.Step, State, error) {
-	original := State{Loaded: k.loaded(name), Options: map[string]string{}}
+func (k Kind) Diff(_ context.Context, name string, want State, recorded *Original) (engine.Step, Original, error) {
+	original := Original{Loaded: k.loaded(name)}
 	if recorded != nil {
-		original.Loaded = recorded.Loaded
-		maps.Copy(original.Options, recorded.Options)
+		original = *recorded
 	}
-	found, options, dropped := k.options(name, want.Options), map[string]string{}, false
-	for option, value := range original.Options {
-		// An option that is no longer stated returns to its original.
-		if _, stated := want.Options[option]; value != unknown {
+	stale := recorded != nil && k.stale(name, original, want.Options)
+	options := map[string]string{}
+	for option, value := range k.options(name, want.Options) {
+		// The kernel prints a text that is not set in a form that it would take for a value.
+		if _, stated := original.Stated[option]; !stated && value != "" && value != "(null)" {
 			options[option] = value
-		} else if !stated {
-			dropped = true
-			delete(original.Options, option)
 		}
 	}
-	for option, value := range want.Options {
-		if _, known := original.Options[option]; !known {
-			original.Options[option] = found[option]
-		}
-		options[option] = value
-	}
-	want.Options = options
-	step := k.step(name, want)
-	if dropped && want.Loaded && step.Apply == nil && !k.builtIn(name) {
-		step = noting(engine.Step{Message: "has an option that is no longer stated", Apply: k.reload(name, want)})
-		// The kernel does not show this difference, so the step must not be planned again.
-		step.Prepare = func() error { return nil }
-	}
+	maps.Copy(options, original.Options)
+	original.Options, original.Stated = maps.Clone(options), want.Options
+
+	// An option that is no longer stated returns to its original.
+	maps.Copy(options, want.Options)
+	step := k.step(name, State{Loaded: want.Loaded, Options: options}, stale)
 	if step.Apply != nil && k.builtIn(name) {
 		return engine.Step{}, original, fmt.Errorf("%s, but it is built into the kernel; use a kernel argument", step.Message)
 	}
 	if want.Reboots && step.Apply != nil && k.loaded(name) {
 		step.Apply = func(context.Context) error { return nil }
 	}
+	if stale && k.loaded(name) {
+		// The new record no longer shows this difference, so the step must not be planned again.
+		step.Prepare = func() error { return nil }
+	}
 	return step, original, nil
 }
 
 // Undo never fails a change, because a module cannot be unloaded once it is in use.
-func (k Kind) Undo(_ context.Context, name string, original State) (engine.Step, error) {
-	maps.DeleteFunc(original.Options, func(_, value string) bool { return value == unknown })
-	return noting(k.step(name, original)), nil
-}
-
-// noting turns the step's error into a note.
-func noting(step engine.Step) engine.Step {
+func (k Kind) Undo(_ context.Context, name string, original Original) (engine.Step, error) {
+	step := k.step(name, State{Loaded: original.Loaded, Options: original.Options}, k.stale(name, original, nil))
 	if apply := step.Apply; apply != nil {
 		step.Apply = func(ctx context.Context) error {
-			if err := apply(ctx); err != nil {
+			err := apply(ctx)
+			if _, isNote := errors.AsType[engine.Note](err); err != nil && !isNote {
 				return engine.Notef("stays as it is until a reboot: %v", err)
 			}
-			return nil
+			return err
 		}
 	}
-	return step
+	return step, nil
 }
 
-func (k Kind) step(name string, want State) engine.Step {
+// stale finds a change of options that no comparison can: the kernel does not show
+// the option, or it returns to the module's default, which is not known.
+func (k Kind) stale(name string, earlier Original, stated map[string]string) bool {
+	all := map[string]string{}
+	maps.Copy(all, earlier.Stated)
+	maps.Copy(all, stated)
+	shown := k.options(name, all)
+	for option := range all {
+		_, isShown := shown[option]
+		_, isStated := stated[option]
+		_, hasOriginal := earlier.Options[option]
+		if stated[option] != earlier.Stated[option] && (!isShown || !isStated && !hasOriginal) {
+			return !k.builtIn(name)
+		}
+	}
+	return false
+}
+
+func (k Kind) step(name string, want State, stale bool) engine.Step {
+	load := func(ctx context.Context) error { return k.load(ctx, name, want) }
+	// modprobe would also unload what the module needs, such as bridge for br_netfilter.
+	// The kernel allows that while bridges exist, and deletes them.
+	unload := func(ctx context.Context) error { return k.Run(ctx, "rmmod", "--", name) }
+
 	switch loaded := k.loaded(name); {
 	case loaded && !want.Loaded:
-		return engine.Step{Message: "is loaded", Removes: true, Apply: func(ctx context.Context) error { return k.unload(ctx, name) }}
+		return engine.Step{Message: "is loaded", Removes: true, Apply: unload}
 	case !loaded && want.Loaded:
-		return engine.Step{Message: "is not loaded", Apply: func(ctx context.Context) error { return k.load(ctx, name, want) }}
+		return engine.Step{Message: "is not loaded", Apply: load}
 	case !loaded:
 		return engine.Step{Removes: true}
 	}
-	step := engine.Step{Message: k.differingOptions(name, want)}
-	if step.Message != "" {
-		step.Apply = k.reload(name, want)
+	differing := k.differingOptions(name, want)
+	if differing == "" && !stale {
+		return engine.Step{}
 	}
-	return step
+	return engine.Step{Message: cmp.Or(differing, "has the options of an earlier config"), Apply: func(ctx context.Context) error {
+		switch err := unload(ctx); {
+		case err == nil:
+			return load(ctx)
+		case differing == "":
+			// The change that undoes this one could not tell that there is nothing to undo.
+			return engine.Notef("keeps its options until a reboot: %v", err)
+		default:
+			return fmt.Errorf("it must be unloaded to get new options: %w", err)
+		}
+	}}
 }
 
 func (k Kind) load(ctx context.Context, name string, want State) error {
 	// The node may still have the file that blocks it.
-	args := []string{"--ignore-install", "--", name}
+	argv := []string{"modprobe", "--ignore-install", "--", name}
 	for _, option := range slices.Sorted(maps.Keys(want.Options)) {
-		args = append(args, option+"="+want.Options[option])
+		argv = append(argv, option+"="+want.Options[option])
 	}
-	if err := k.Modprobe(ctx, args...); err != nil {
+	if err := k.Run(ctx, argv...); err != nil {
 		return err
 	}
 	if !k.loaded(name) {
@@ -131,19 +160,6 @@ func (k Kind) load(ctx context.Context, name string, want State) error {
 		return fmt.Errorf("after loading, %s; write it as /sys/module/%s/parameters shows it", message, name)
 	}
 	return nil
-}
-
-func (k Kind) unload(ctx context.Context, name string) error {
-	return k.Modprobe(ctx, "--remove", "--", name)
-}
-
-func (k Kind) reload(name string, want State) func(context.Context) error {
-	return func(ctx context.Context) error {
-		if err := k.unload(ctx, name); err != nil {
-			return fmt.Errorf("it must be unloaded to get new options: %w", err)
-		}
-		return k.load(ctx, name, want)
-	}
 }
 
 func (k Kind) differingOptions(name string, want State) string {

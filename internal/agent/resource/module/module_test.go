@@ -33,7 +33,7 @@ func newKernel(t *testing.T) *kernel {
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, dir.Close()) })
 	k := &kernel{t: t, engine: engine.New(dir, &engine.Owners{})}
-	k.Kind = Kind{Root: t.TempDir(), Modprobe: k.modprobe}
+	k.Kind = Kind{Root: t.TempDir(), Run: k.kmod}
 	return k
 }
 
@@ -42,12 +42,12 @@ func (k *kernel) write(path, content string) {
 	require.NoError(k.t, errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(content+"\n"), 0o600)))
 }
 
-func (k *kernel) modprobe(_ context.Context, args ...string) error {
-	k.calls = append(k.calls, strings.Join(slices.DeleteFunc(slices.Clone(args), func(arg string) bool { return arg == "--" || arg == "--ignore-install" }), " "))
+func (k *kernel) kmod(_ context.Context, args ...string) error {
+	k.calls = append(k.calls, strings.Join(slices.DeleteFunc(slices.Clone(args), func(arg string) bool { return arg == "modprobe" || arg == "--" || arg == "--ignore-install" }), " "))
 	switch {
-	case args[0] == "--remove" && k.inUse:
+	case args[0] == "rmmod" && k.inUse:
 		return errors.New("it is in use")
-	case args[0] == "--remove":
+	case args[0] == "rmmod":
 		return errors.Join(os.RemoveAll(k.sys("kvm")), os.RemoveAll(filepath.Join(k.Root, "proc/sys/kvm")))
 	}
 	k.write("sys/module/kvm/parameters/nested", map[bool]string{true: "Y", false: "N"}[slices.Contains(args, "nested=1")])
@@ -65,7 +65,7 @@ func (k *kernel) try(resources ...engine.Resource) error {
 	return k.engine.Apply(k.t.Context(), handler.Request{}, engine.Plan{Resources: resources, Restorers: restorers})
 }
 
-// apply returns the calls of modprobe.
+// apply returns the calls of rmmod, and the arguments of modprobe.
 func (k *kernel) apply(resources ...engine.Resource) []string {
 	k.t.Helper()
 	require.NoError(k.t, k.try(resources...))
@@ -83,17 +83,30 @@ func TestModuleIsLoadedOnceAndUnloadedAtTheEnd(t *testing.T) {
 	k := newKernel(t)
 	assert.Equal(t, []string{"kvm nested=1"}, k.apply(k.want("kvm", nested)))
 	assert.Empty(t, k.apply(k.want("kvm", nested)), "Y means 1")
-	assert.Equal(t, []string{"--remove kvm", "kvm"}, k.apply(k.want("kvm", loaded)), "an option that is dropped gets its default")
+	assert.Equal(t, []string{"rmmod kvm", "kvm"}, k.apply(k.want("kvm", loaded)), "an option that is dropped gets its default")
 	assert.Empty(t, k.apply(k.want("kvm", loaded)))
-	assert.Equal(t, []string{"--remove kvm"}, k.apply())
+	assert.Equal(t, []string{"rmmod kvm"}, k.apply())
+}
+
+func TestChangeOfAnOptionThatTheKernelDoesNotShowLoadsTheModuleAgain(t *testing.T) {
+	k := newKernel(t)
+	hidden := func(value string) engine.Resource {
+		return k.want("kvm", State{Loaded: true, Options: map[string]string{"hidden": value}})
+	}
+	k.apply(hidden("1"))
+	assert.Empty(t, k.apply(hidden("1")))
+	assert.Equal(t, []string{"rmmod kvm", "kvm hidden=2"}, k.apply(hidden("2")))
+	k.inUse = true
+	k.apply(hidden("3"))
+	assert.Equal(t, []string{"module:kvm keeps its options until a reboot: it is in use"}, k.engine.Notes())
 }
 
 func TestLoadedModuleGetsItsOptionsBack(t *testing.T) {
 	k := newKernel(t)
 	k.write("sys/module/kvm/parameters/nested", "N")
 	assert.Empty(t, k.apply(k.want("kvm", loaded)))
-	assert.Equal(t, []string{"--remove kvm", "kvm nested=1"}, k.apply(k.want("kvm", nested)))
-	assert.Equal(t, []string{"--remove kvm"}, k.apply(k.want("kvm", blocked)))
+	assert.Equal(t, []string{"rmmod kvm", "kvm nested=1"}, k.apply(k.want("kvm", nested)))
+	assert.Equal(t, []string{"rmmod kvm"}, k.apply(k.want("kvm", blocked)))
 	assert.Equal(t, []string{"kvm nested=N"}, k.apply())
 }
 

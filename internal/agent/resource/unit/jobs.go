@@ -27,12 +27,6 @@ func (j *Jobs) settle(name string) {
 	j.settled[name] = true
 }
 
-func (j *Jobs) wanted(name string, running bool) {
-	if !running {
-		j.settle(name)
-	}
-}
-
 func (j *Jobs) start(ctx context.Context, name string) error {
 	j.settle(name)
 	return j.Systemd.run(ctx, (*systemd.Conn).StartUnitContext, name, j.Booting)

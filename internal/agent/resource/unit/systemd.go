@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strconv"
+	"slices"
 	"sync"
 	"time"
 
@@ -25,7 +25,7 @@ type Systemd struct {
 
 	// mu guards conn, which is nil before the first call.
 	mu   sync.Mutex
-	conn *systemd.Conn
+	conn *connection
 }
 
 // Running reports whether the root was booted with systemd.
@@ -35,7 +35,7 @@ func (s *Systemd) Running() bool {
 }
 
 // call passes do a connection. It reconnects after systemd has been restarted.
-func (s *Systemd) call(ctx context.Context, do func(context.Context, *systemd.Conn) error) error {
+func (s *Systemd) call(ctx context.Context, do func(context.Context, *connection) error) error {
 	conn, err := s.connect()
 	if err != nil {
 		return err
@@ -49,7 +49,7 @@ func (s *Systemd) call(ctx context.Context, do func(context.Context, *systemd.Co
 	return err
 }
 
-func (s *Systemd) connect() (*systemd.Conn, error) {
+func (s *Systemd) connect() (*connection, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.conn != nil && s.conn.Connected() {
@@ -62,17 +62,7 @@ func (s *Systemd) connect() (*systemd.Conn, error) {
 	if !s.Running() {
 		return nil, ErrNoSystemd
 	}
-	// systemd's own socket needs no message bus, which a config might break or restart.
-	conn, err := systemd.NewConnection(func() (*dbus.Conn, error) {
-		conn, err := dbus.Dial("unix:path=" + dbus.EscapeBusAddressValue(filepath.Join(s.Root, "run", "systemd", "private")))
-		if err != nil {
-			return nil, err
-		}
-		if err := conn.Auth([]dbus.Auth{dbus.AuthExternal(strconv.Itoa(os.Geteuid()))}); err != nil {
-			return nil, errors.Join(err, conn.Close())
-		}
-		return conn, nil
-	})
+	conn, err := dial(filepath.Join(s.Root, "run", "systemd", "private"), s.Timeout)
 	if err != nil {
 		return nil, fmt.Errorf("cannot connect to systemd, which needs root and the host's PID namespace: %w", err)
 	}
@@ -99,7 +89,7 @@ func (s Status) running() bool {
 
 // Status returns the state of a unit.
 func (s *Systemd) Status(ctx context.Context, name string) (status Status, err error) {
-	err = s.call(ctx, func(ctx context.Context, conn *systemd.Conn) error {
+	err = s.call(ctx, func(ctx context.Context, conn *connection) error {
 		units, err := conn.ListUnitsByNamesContext(ctx, []string{name})
 		if err != nil {
 			return err
@@ -114,9 +104,34 @@ func (s *Systemd) Status(ctx context.Context, name string) (status Status, err e
 	return status, err
 }
 
+// The states of a unit's file that have a meaning here. systemd has more, such as static.
+const (
+	fileEnabled = "enabled"
+	fileAlias   = "alias"
+	fileMasked  = "masked"
+	fileMissing = "missing"
+)
+
+// fileState makes systemd look at the disk. A unit's own property is cached until a reload.
+func (s *Systemd) fileState(ctx context.Context, name string) (state string, err error) {
+	err = s.call(ctx, func(ctx context.Context, conn *connection) error {
+		return conn.manager.CallWithContext(ctx, "org.freedesktop.systemd1.Manager.GetUnitFileState", 0, name).Store(&state)
+	})
+	if refusal, ok := errors.AsType[dbus.Error](err); ok && slices.Contains(noFileErrors, refusal.Name) {
+		return fileMissing, nil
+	}
+	return state, err
+}
+
+var noFileErrors = []string{"org.freedesktop.DBus.Error.FileNotFound", "org.freedesktop.systemd1.NoSuchUnit"}
+
+func (s *Systemd) resetFailed(ctx context.Context, name string) error {
+	return s.call(ctx, func(ctx context.Context, conn *connection) error { return conn.ResetFailedUnitContext(ctx, name) })
+}
+
 // Reload makes systemd read its unit files again.
 func (s *Systemd) Reload(ctx context.Context) error {
-	return s.call(ctx, func(ctx context.Context, conn *systemd.Conn) error { return conn.ReloadContext(ctx) })
+	return s.call(ctx, func(ctx context.Context, conn *connection) error { return conn.ReloadContext(ctx) })
 }
 
 // jobMethod is one of the methods of systemd.Conn that queue a job.
@@ -125,11 +140,11 @@ type jobMethod func(conn *systemd.Conn, ctx context.Context, name, mode string, 
 // run queues a job and waits for it, except during a boot: units such as the kubelet
 // are ordered after the agent, so their jobs cannot finish before it is ready.
 func (s *Systemd) run(ctx context.Context, method jobMethod, name string, booting bool) error {
-	return s.call(ctx, func(ctx context.Context, conn *systemd.Conn) error {
+	return s.call(ctx, func(ctx context.Context, conn *connection) error {
 		// This also resets the count of starts, which a bad config may have used up.
 		_ = conn.ResetFailedUnitContext(ctx, name)
 		result := make(chan string, 1)
-		if _, err := method(conn, ctx, name, "replace", result); err != nil || booting {
+		if _, err := method(conn.Conn, ctx, name, "replace", result); err != nil || booting {
 			return err
 		}
 		select {

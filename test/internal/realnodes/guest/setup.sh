@@ -41,6 +41,7 @@ version = 2
 sandbox_image = "docker.io/library/pause:local"
 disable_apparmor = true
 cni.bin_dir = "/usr/lib/cni"
+registry.config_path = "/etc/containerd/certs.d"
 [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
 runtime_type = "io.containerd.runc.v2"
 options.SystemdCgroup = true
@@ -81,6 +82,6 @@ WantedBy=multi-user.target
 EOF
 
 systemctl enable systemd-networkd ssh containerd
-systemctl disable frr
+systemctl disable frr chrony
 # These only slow the boot.
 systemctl mask systemd-logind getty-static serial-getty@ttyS0 getty@tty1 e2scrub_reap timers.target

@@ -34,3 +34,4 @@ data:
     end
     return result
   resource.customizations.health.config.nodeconfig.dev_ComponentPolicy: *health
+  resource.customizations.health.config.nodeconfig.dev_MaintenancePolicy: *health

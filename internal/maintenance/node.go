@@ -61,6 +61,10 @@ type Node struct {
 	// Empty is true if the node has the startup taint and is known to have no Pod to evict.
 	Empty bool
 
+	// Deferred are the components with a change that needs permits, and that the node has
+	// not been given yet. They only make the node show as waiting.
+	Deferred []string
+
 	Reports []nodeconfigv1alpha1.ComponentStatus
 	// Components may be left out if no report has a need, and neither the ledger nor a
 	// release has a permit for the node. That spares rendering the rest of the fleet.

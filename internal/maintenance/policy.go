@@ -93,3 +93,6 @@ func (p *Policy) budgetFor(nodes int) int {
 func (p *Policy) WaitsForPod(labels map[string]string) bool {
 	return p.waitForPods != nil && p.waitForPods.Selects(&render.Node{Labels: labels})
 }
+
+// Paused reports whether the policy is paused.
+func (p *Policy) Paused() bool { return p.paused }

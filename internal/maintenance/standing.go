@@ -72,8 +72,9 @@ type Standing struct {
 	Permit *statev1alpha1.NodePermit
 	// Needs are the components whose need is current, and has no grant.
 	Needs []string
-	// Wait is what those wait for. Without Needs it is set only if it is Lasting, and
-	// then says what a new need would wait for.
+	// Deferred is Node.Deferred, if a need of those components would have to wait.
+	Deferred []string
+	// Wait is what all of those wait for.
 	Wait *Wait
 }
 
@@ -88,22 +89,13 @@ func (s Standing) Granted(component string) bool {
 	})
 }
 
-// RebootDeadline returns until when the node may be NotReady. It is zero unless the
-// node's permit allows a reboot now, for whichever component.
-func (s Standing) RebootDeadline() time.Time {
-	if s.Permit == nil || s.Permit.RebootDeadline == nil {
-		return time.Time{}
-	}
-	return s.Permit.RebootDeadline.Time
-}
-
 // Describe tells a person what the node does or waits for. It returns empty strings if
 // the node neither holds nor needs a permit.
 func (s Standing) Describe() (reason, message string) {
 	switch {
 	case s.Permit != nil:
 		return string(s.Permit.Phase), s.describePermit()
-	case len(s.Needs) > 0 && s.Wait != nil:
+	case s.Wait != nil:
 		return string(s.Wait.Reason), s.Wait.Message
 	case len(s.Needs) > 0:
 		return "Next", "nothing keeps the node from getting a permit"
@@ -126,12 +118,12 @@ func (s Standing) describePermit() string {
 		return "cordoning the node and evicting its Pods"
 	case p.Phase == statev1alpha1.PermitSoaking:
 		return "uncordoned; the rollout of " + names + " has yet to accept the node"
-	case p.Overdue:
-		return fmt.Sprintf("not back by %s; it stays cordoned and counted until its agent reports or the Node is deleted", formatTime(s.RebootDeadline()))
+	case p.Overdue && p.RebootDeadline != nil:
+		return fmt.Sprintf("not back by %s; it stays cordoned and counted until its agent reports or the Node is deleted", formatTime(p.RebootDeadline.Time))
 	case names == "":
 		return "the agents have reported; waiting for the Node to be Ready"
 	case p.RebootDeadline != nil:
-		return fmt.Sprintf("drained for %s; it may reboot, and must be back by %s", names, formatTime(s.RebootDeadline()))
+		return fmt.Sprintf("drained for %s; it may reboot, and must be back by %s", names, formatTime(p.RebootDeadline.Time))
 	}
 	return "drained for " + names + "; waiting for the agent's report"
 }

@@ -227,8 +227,11 @@ func (s *step) standing(node *nodeState) Standing {
 	switch permit := node.permit; {
 	case permit == nil && standing.Needs != nil:
 		standing.Wait = cmp.Or(s.barrier(node), s.lacksRoom(node))
+	case permit == nil && node.Deferred != nil:
+		if standing.Wait = cmp.Or(s.barrier(node), s.lacksRoom(node)); standing.Wait != nil {
+			standing.Deferred = node.Deferred
+		}
 	case permit == nil:
-		standing.Wait = s.barrier(node)
 	case permit.Phase == statev1alpha1.PermitDraining && permit.Blocker != nil && standing.Needs != nil:
 		standing.Wait = &Wait{Reason: WaitReason(permit.Blocker.Reason), Message: permit.Blocker.Message}
 	case permit.Phase != statev1alpha1.PermitDraining && standing.Needs != nil:

@@ -77,7 +77,7 @@ func (m *maintainer) mustStore(d *decision) bool {
 		return false
 	}
 	if m.ledger.object == nil {
-		return len(d.Ledger.Permits) > 0 || d.Ledger.Off != "" && !m.access.uninstalling && (len(m.policyObjects) > 0 || anyNeeds(d.Standings))
+		return len(d.Ledger.Permits) > 0 || d.Ledger.Off != "" && !m.access.uninstalling && (len(m.policyObjects) > 0 || len(d.Standings) > 0)
 	}
 	return !equality.Semantic.DeepEqual(m.ledger.object.Spec, d.Ledger)
 }

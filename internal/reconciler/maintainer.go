@@ -48,6 +48,8 @@ type maintainer struct {
 	access        access
 	ledger        storedLedger
 	policyObjects []configv1alpha1.MaintenancePolicy
+	// notBefore leaves most of the CPU for serving, as it does for a component.
+	notBefore time.Time
 }
 
 // decision is an outcome whose ledger is stored. It is never changed once shared.
@@ -151,6 +153,10 @@ func (m *maintainer) wake() { m.decisions.AddAfter("", decideInterval) }
 
 // decide takes one step. The order of its reads and writes is the protocol of package maintenance.
 func (m *maintainer) decide(ctx context.Context) (err error) {
+	if rest := time.Until(m.notBefore); rest > 0 {
+		m.decisions.AddAfter("", rest)
+		return nil
+	}
 	last, recheck := m.published.Load(), m.refused.Swap(false) || !time.Now().Before(m.access.recheckAt)
 	nodesChanged, policiesChanged, busy := m.nodesChanged.Swap(false), m.policiesChanged.Swap(false), m.busy(last)
 	defer func() {
@@ -205,24 +211,16 @@ func (m *maintainer) decide(ctx context.Context) (err error) {
 
 // busy reports whether any node needs or holds a permit, or did at the last decision.
 func (m *maintainer) busy(last *decision) bool {
-	return len(last.Ledger.Permits) > 0 || anyNeeds(last.Standings) ||
+	return len(last.Ledger.Permits) > 0 || len(last.Standings) > 0 ||
 		slices.ContainsFunc(m.view.Objects(), func(o *rendering.Object) bool { return o.Marks.PermitID != "" || maintenance.HasNeed(o.Node.Reports) }) ||
 		slices.ContainsFunc(m.view.Components(), func(component string) bool {
 			release := m.view.Release(component)
-			return release.Release != nil && len(release.Spec.Permits) > 0
+			return release.Release != nil && (len(release.Spec.Permits) > 0 || release.IsDisruptive())
 		})
 }
 
-func anyNeeds(standings maintenance.Standings) bool {
-	for _, standing := range standings {
-		if len(standing.Needs) > 0 {
-			return true
-		}
-	}
-	return false
-}
-
 func (m *maintainer) step() *decision {
+	defer func(start time.Time) { m.notBefore = time.Now().Add(min(restFactor*time.Since(start), maxRest)) }(time.Now())
 	in, objects := m.input()
 	if m.ledger.unusable != "" {
 		return &decision{maintenance.Describe(in), objects}
@@ -256,6 +254,11 @@ func (m *maintainer) input() (maintenance.Input, map[statev1alpha1.NodeID]*rende
 		node := maintenanceNode(o)
 		if concerned[node.ID] || maintenance.HasNeed(node.Reports) {
 			node = m.withComponents(o, releases...)
+		}
+		for _, release := range releases {
+			if release.Release.Release != nil && release.Defers(release.name, &o.Node, m.view.RenderCache()) {
+				node.Deferred = append(node.Deferred, release.name)
+			}
 		}
 		node.Empty = empty[node.ID] && m.isNew(o)
 		in.Nodes, objects[node.ID] = append(in.Nodes, node), o

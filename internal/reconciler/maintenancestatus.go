@@ -25,7 +25,7 @@ var (
 		Name: "nodeconfig_permits", Help: "Nodes that hold a permit. The phase is Overdue for those past their reboot timeout.",
 	}, []string{"phase"})
 	waitingForPermit = metrics.NewGaugeVec(&metrics.GaugeOpts{
-		Name: "nodeconfig_permit_waiting_nodes", Help: "Nodes whose agent needs a permit, by what they wait for.",
+		Name: "nodeconfig_permit_waiting_nodes", Help: "Nodes with a change that needs a permit, by what they wait for.",
 	}, []string{"reason"})
 	maintenanceSteps = metrics.NewCounterVec(&metrics.CounterOpts{
 		Name: "nodeconfig_maintenance_steps_total", Help: "Steps of maintenance, by the reason of their Event.",
@@ -65,11 +65,11 @@ func (m *maintainer) announce(last, next *decision) {
 		} else if permit != nil {
 			phases[string(permit.Phase)]++
 		}
-		if len(standing.Needs) == 0 || standing.Wait == nil {
+		if standing.Wait == nil {
 			continue
 		}
 		reasons[standing.Wait.Reason]++
-		if was := last.Standings[id]; len(was.Needs) == 0 || was.Wait == nil || was.Wait.Reason != standing.Wait.Reason {
+		if was := last.Standings[id]; len(standing.Needs) > 0 && (len(was.Needs) == 0 || was.Wait == nil || was.Wait.Reason != standing.Wait.Reason) {
 			event(id, corev1.EventTypeNormal, "WaitingForPermit", standing.Wait.Message)
 		}
 	}
@@ -77,7 +77,7 @@ func (m *maintainer) announce(last, next *decision) {
 		heldPermits.WithLabelValues(phase).Set(count)
 	}
 	for _, standing := range last.Standings {
-		if len(standing.Needs) > 0 && standing.Wait != nil {
+		if standing.Wait != nil {
 			reasons[standing.Wait.Reason] += 0 // so that a reason which no node has any more is set to zero
 		}
 	}

@@ -56,3 +56,29 @@ func isUndoing(rollout *statev1alpha1.Rollout, stable statev1alpha1.Revisions) b
 	reverts := rollout.Phase == statev1alpha1.RolloutAdvancing && len(rollout.Returning) == 0 && maps.Equal(rollout.Target, stable)
 	return rollout.Phase == statev1alpha1.RolloutRollingBack || reverts && len(rollout.Recovering) > 0
 }
+
+// IsDisruptive reports whether an unfinished change is known to need permits.
+func (r *Release) IsDisruptive() bool {
+	return slices.ContainsFunc(r.Spec.Rollouts, needsPermits) || r.Gradual() && len(r.Spec.NodeChanges.Disruptive) > 0
+}
+
+func needsPermits(rollout statev1alpha1.Rollout) bool {
+	return rollout.Disruptive && (rollout.Phase == statev1alpha1.RolloutAdvancing || rollout.Phase == statev1alpha1.RolloutRollingBack)
+}
+
+// Defers reports whether the node has yet to be given a change that needs permits. Its
+// agent asks for none meanwhile. It may render.
+func (r *Release) Defers(component string, node *Node, cache *render.Cache) bool {
+	if !r.IsDisruptive() || node.Report(component) == nil {
+		return false
+	}
+	for i, rollout := range r.Spec.Rollouts {
+		if needsPermits(rollout) && r.awaitsIn(i, node) {
+			return true
+		}
+	}
+	assigned := r.Assign(node)
+	return assigned.NeedsSlot &&
+		slices.ContainsFunc(r.Spec.NodeChanges.Disruptive, func(c statev1alpha1.DisruptiveChange) bool { return c.RevisionSet == digestOf(assigned.Sources) }) &&
+		!nodestate.Runs(node.Report(component), cache.Render(assigned.Sources, node.Facts).Hash)
+}

@@ -248,23 +248,30 @@ func CompileRevision(revision *statev1alpha1.ConfigRevision) *render.Source {
 // Awaits reports whether an unfinished rollout, paused or halted ones included,
 // has other revisions for the node than it has been given so far.
 func (r *Release) Awaits(node *Node) bool {
-	selects := func(revision string) bool { return revision != "" && r.Sources[revision].Selects(node.Facts) }
 	for i := range r.rollouts {
-		index := &r.rollouts[i]
-		if r.Spec.Rollouts[i].Phase == statev1alpha1.RolloutRolledBack || index.reached(node) {
-			continue
+		if r.awaitsIn(i, node) {
+			return true
 		}
-		layers := index.appendLayers(nil, node)
-		for config, wanted := range index.destination.revisions {
-			given := r.Spec.Stable[config]
-			for _, l := range layers {
-				if revision, ok := l.revisions[config]; ok {
-					given = revision
-				}
+	}
+	return false
+}
+
+func (r *Release) awaitsIn(rollout int, node *Node) bool {
+	selects := func(revision string) bool { return revision != "" && r.Sources[revision].Selects(node.Facts) }
+	index := &r.rollouts[rollout]
+	if r.Spec.Rollouts[rollout].Phase == statev1alpha1.RolloutRolledBack || index.reached(node) {
+		return false
+	}
+	layers := index.appendLayers(nil, node)
+	for config, wanted := range index.destination.revisions {
+		given := r.Spec.Stable[config]
+		for _, l := range layers {
+			if revision, ok := l.revisions[config]; ok {
+				given = revision
 			}
-			if given != wanted && (selects(given) || selects(wanted)) {
-				return true
-			}
+		}
+		if given != wanted && (selects(given) || selects(wanted)) {
+			return true
 		}
 	}
 	return false

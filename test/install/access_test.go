@@ -27,6 +27,7 @@ func permits(t require.TestingT, c *harness.Cluster, user, request string) bool 
 	group := map[string]string{
 		"nodeconfigs": "nodeconfig.dev", "clusterconfigs": "config.nodeconfig.dev",
 		"componentpolicies": "config.nodeconfig.dev", "rolloutapprovals": "config.nodeconfig.dev",
+		"maintenancepolicies": "config.nodeconfig.dev", "permitledgers": "internal.nodeconfig.dev",
 		"configrevisions": "internal.nodeconfig.dev", "componentreleases": "internal.nodeconfig.dev", "nodereports": "internal.nodeconfig.dev",
 		"leases": "coordination.k8s.io", "apiservices": "apiregistration.k8s.io", "customresourcedefinitions": "apiextensions.k8s.io",
 		"securitycontextconstraints": "security.openshift.io",
@@ -62,12 +63,14 @@ func assertForbidden(t *testing.T, err error, what string) {
 func TestShippedRolesGrantWhatTheyNeedAndNoMore(t *testing.T) {
 	c := harness.Shared(t)
 	reads := []string{"list nodeconfigs", "watch clusterconfigs", "list configrevisions", "list componentreleases", "list nodereports", "list nodes", "list componentpolicies", "list rolloutapprovals"}
+	reads = append(reads, "list maintenancepolicies", "list permitledgers")
 	approvals := []string{"create rolloutapprovals", "delete rolloutapprovals"}
 	edits := []string{"create clusterconfigs", "patch clusterconfigs", "delete clusterconfigs"}
 	reports := []string{"patch nodeconfigs/status", "update nodeconfigs/status"}
 	internals := []string{
 		"update componentreleases", "create configrevisions", "update nodereports", "patch clusterconfigs/status", "patch nodes", "get secrets",
 		"create componentpolicies", "patch componentpolicies", "delete componentpolicies", "patch rolloutapprovals/status",
+		"create maintenancepolicies", "patch maintenancepolicies", "delete maintenancepolicies", "update permitledgers",
 	}
 
 	for role, want := range map[string]struct{ may, mayNot []string }{
@@ -99,7 +102,7 @@ func TestServerHasLeastPrivilege(t *testing.T) {
 		"list secrets nodeconfig-system", "create secrets nodeconfig-system", "get secrets nodeconfig-system other",
 		"get secrets kube-system nodeconfig-serving-cert", "update leases nodeconfig-system other", "create leases kube-system",
 		"patch apiservices - v1.apps", "delete apiservices - v1alpha1.nodeconfig.dev", "list customresourcedefinitions",
-		"create events kube-system",
+		"create events kube-system", "create pods/eviction default", "patch nodes/status", "patch maintenancepolicies", "delete permitledgers",
 	} {
 		assert.False(t, permits(t, c, serverUser, request), request)
 	}

@@ -26,7 +26,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	if err := flag.Set("test.parallel", "5"); err != nil {
+	if err := flag.Set("test.parallel", "8"); err != nil {
 		panic(err)
 	}
 	harness.Main(m, sandbox.Options{Replicas: 2, ServerArgs: scene.ServerArgs, Overlays: []string{"maintenance"}})

@@ -35,6 +35,26 @@ func TestRolloutRebootsOneNodeAtATime(t *testing.T) {
 	})
 }
 
+func TestNodesWhoseSlotsWereTakenBackStillShowAsWaiting(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "saturday", 2, closedWindow())
+	s.Set("a", "config: {v: 2}")
+	canary := s.AwaitSlots(1)[0]
+	report := s.Reported(s.Get(canary))
+	s.ask(canary, v1alpha1.DisruptionReboot)
+	s.AwaitServed(`{"v":1}`)
+	s.Report(canary, report)
+	for _, node := range s.Nodes {
+		s.awaitState(node, "Window")
+	}
+	assert.Contains(t, s.Kubectl("nodeconfig", "maintenance"), s.Nodes[0]+", "+s.Nodes[1]+": Window, for "+s.Name)
+
+	s.setPolicy("")
+	canary = s.AwaitSlots(1)[0]
+	s.ask(canary, v1alpha1.DisruptionReboot)
+	s.finish(canary)
+}
+
 func TestTwoComponentsShareOneDrain(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, "share", 1, "paused: true")
@@ -100,6 +120,16 @@ func TestNodeThatDoesNotComeBackKeepsItsPermitUntilItIsDeleted(t *testing.T) {
 	s.ask(other, v1alpha1.DisruptionDrain)
 	s.awaitState(lost, "Applying", "not back by")
 	s.awaitState(other, "Budget", lost)
+	shown := s.Kubectl("nodeconfig", "maintenance")
+	assert.Regexp(t, s.Name+` +2 +1 +Open +- +`+lost+` \(Permit\)`, shown)
+	assert.Regexp(t, lost+`: Applying since \S+, for `+s.Name+`\s+not back by`, shown)
+	assert.Regexp(t, other+`: Budget, for `+s.Name, shown)
+	leader, err := s.Leader(t.Context())
+	require.NoError(t, err)
+	metrics := s.Kubectl("--kubeconfig", leader.Kubeconfig(), "get", "--raw", "/metrics")
+	assert.Regexp(t, `nodeconfig_permits{phase="Overdue"} [1-9]`, metrics)
+	assert.Regexp(t, `nodeconfig_permit_waiting_nodes{reason="Budget"} [1-9]`, metrics)
+	assert.Regexp(t, `nodeconfig_maintenance_steps_total{step="NodeNotBack"} [1-9]`, metrics)
 	assert.Contains(t, s.Kubectl("get", "maintenancepolicy", s.Name), configv1alpha1.ReasonNodeNotBack)
 	s.awaitNodeEvents(lost, "NodeNotBack")
 	s.Leave(lost)

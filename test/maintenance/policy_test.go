@@ -4,11 +4,14 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	configv1alpha1 "nodeconfig.dev/nodeconfig/apis/config/v1alpha1"
 	"nodeconfig.dev/nodeconfig/apis/nodeconfig/v1alpha1"
+	"nodeconfig.dev/nodeconfig/hack/sandbox"
 	"nodeconfig.dev/nodeconfig/test/harness"
+	"nodeconfig.dev/nodeconfig/test/harness/scene"
 )
 
 func TestMistakesAreRefusedAtApply(t *testing.T) {
@@ -48,16 +51,36 @@ func TestBadPolicyAndClosedWindowPermitNothing(t *testing.T) {
 	s.finish(node)
 }
 
-// It is not parallel, because it takes the rights from every other test.
-func TestWithoutTheRightsTheNodeWaitsAndStatusNamesTheOverlay(t *testing.T) {
-	s := newSite(t, "rights", 1, "")
+func TestWithoutTheRightsOrTheCRDsNothingIsPermitted(t *testing.T) {
+	t.Parallel()
+	s := site{scene.In(t, harness.Start(t, sandbox.Options{ServerArgs: scene.ServerArgs}), "rights", 1), t}
+	s.setPolicy("")
+	s.Establish("a", "config: {v: 1}")
 	node := s.Nodes[0]
-	rbac := harness.Path(t, "artifacts", "components", "maintenance", "rbac.yaml")
-	s.Kubectl("delete", "-f", rbac)
 	s.ask(node, v1alpha1.DisruptionDrain)
 	s.awaitState(node, "MaintenanceOff", "install the overlay maintenance")
+	assert.Contains(t, s.Kubectl("nodeconfig", "maintenance"), "No node can get a permit: the server may not drain nodes")
 	assert.False(t, s.node(node).Spec.Unschedulable)
-	s.Kubectl("apply", "-f", rbac)
+
+	s.Kubectl("apply", "-f", harness.Path(t, "artifacts", "components", "maintenance", "rbac.yaml"))
 	s.finish(node)
 	s.awaitUnmarked(node)
+
+	// Deleting the CRD deletes the policy too, which must not open its window.
+	s.setPolicy(closedWindow())
+	s.ask(node, v1alpha1.DisruptionDrain)
+	s.awaitState(node, "Window")
+	s.Kubectl("delete", "crd", "maintenancepolicies.config.nodeconfig.dev")
+	harness.Eventually(t, func(t *assert.CollectT) {
+		assert.NotEmpty(t, s.Kubectl("get", "permitledger", "cluster", "-o", "jsonpath={.spec.off}"))
+	})
+	assert.Empty(t, s.node(node).Annotations)
+
+	// This is the cluster after an upgrade of the image alone.
+	s.Kubectl("delete", "crd", "permitledgers.internal.nodeconfig.dev")
+	require.NoError(t, s.Replica(0).Restart(t.Context()))
+	require.NoError(t, s.AwaitAPI(t.Context()))
+	s.Succeed(node)
+	s.Set("a", "config: {v: 2}")
+	s.Play(scene.Healthy, "a", configv1alpha1.ReasonRolledOut)
 }

@@ -69,3 +69,36 @@ func TestResultGetsPastAServerThatRefusesOneFieldAtATime(t *testing.T) {
 	assert.True(t, reporter.isDelivered(view, report.DeepCopy(), last), "the missing drift causes no further write")
 	assert.False(t, reporter.offerExtras)
 }
+
+func needing(hash string) *v1alpha1.ComponentStatus {
+	report := compared()
+	report.Needs, report.ObservedPermitID = &v1alpha1.Need{Hash: hash, Disruption: v1alpha1.DisruptionDrain}, "earlier"
+	return report
+}
+
+func TestNeedIsComparedByValue(t *testing.T) {
+	assert.True(t, sameReport(needing("b"), needing("b")))
+	assert.False(t, sameReport(needing("b"), needing("c")))
+}
+
+func TestResultGetsPastAServerThatKnowsNoPermits(t *testing.T) {
+	client, _ := scripted(t, func(w http.ResponseWriter, r *http.Request) {
+		object := new(v1alpha1.NodeConfig)
+		assert.NoError(t, json.NewDecoder(r.Body).Decode(object))
+		if report := object.Status.Components[0]; report.Needs == nil && report.ObservedPermitID == "" {
+			assert.NoError(t, json.NewEncoder(w).Encode(object))
+			return
+		}
+		w.WriteHeader(http.StatusInternalServerError)
+		_, _ = fmt.Fprintf(w, `{"apiVersion":"v1","kind":"Status","status":"Failure","code":500,"message":%q}`,
+			`.status.components[name="web"].needs: field not declared in schema`)
+	})
+	reporter := client.Reporter("web", "v1")
+	var last delivery
+	require.NoError(t, reporter.write(t.Context(), "uid", needing("b"), &last))
+	assert.Equal(t, v1alpha1.ResultApplied, last.stored.Result)
+
+	view := View{NodeConfig: &v1alpha1.NodeConfig{Status: v1alpha1.NodeConfigStatus{Components: []v1alpha1.ComponentStatus{*last.stored}}}}
+	assert.True(t, reporter.isDelivered(view, needing("b"), last), "the missing need causes no further write")
+	assert.True(t, reporter.lacksOnlyExtras(view, needing("b")), "it is offered again after the next watch")
+}

@@ -64,6 +64,9 @@ func explainComponent(snapshot *Snapshot, node *Node, name string) ExplainedComp
 			if given.NeedsSlot {
 				c.Component = nodestate.WithoutSlot(c.Component, c.Report)
 			}
+			if permit := release.ServedPermit(node.ID); permit.ID != "" {
+				c.Permit = &permit
+			}
 		}
 	}
 

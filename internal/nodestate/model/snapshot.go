@@ -13,6 +13,7 @@ import (
 	configv1alpha1 "nodeconfig.dev/nodeconfig/apis/config/v1alpha1"
 	nodeconfigv1alpha1 "nodeconfig.dev/nodeconfig/apis/nodeconfig/v1alpha1"
 	statev1alpha1 "nodeconfig.dev/nodeconfig/apis/state/v1alpha1"
+	"nodeconfig.dev/nodeconfig/internal/maintenance"
 	"nodeconfig.dev/nodeconfig/internal/nodestate"
 	"nodeconfig.dev/nodeconfig/internal/render"
 	"nodeconfig.dev/nodeconfig/internal/rollout"
@@ -64,6 +65,7 @@ func (c Config) Wanted() string {
 type Node struct {
 	rollout.Node
 	BootID string
+	Marks  maintenance.Marks
 }
 
 // Snapshot is the stored objects, compiled and indexed.
@@ -93,7 +95,7 @@ func NewSnapshot(objects Objects) *Snapshot {
 	}
 	for i := range objects.Nodes {
 		stored := &objects.Nodes[i]
-		node := &Node{Node: rollout.NodeFrom(stored), BootID: stored.Status.NodeInfo.BootID}
+		node := &Node{Node: rollout.NodeFrom(stored), BootID: stored.Status.NodeInfo.BootID, Marks: maintenance.MarksOf(stored)}
 		report := reports[string(stored.UID)]
 		node.Reports, node.AppliedConfigs = report.Components, report.Applied
 		s.Nodes = append(s.Nodes, node)

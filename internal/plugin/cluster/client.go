@@ -90,6 +90,19 @@ func (c *Client) Revisions(ctx context.Context, config string) ([]statev1alpha1.
 	return list[statev1alpha1.ConfigRevision](ctx, "configrevisions", options, c.StateV1alpha1().ConfigRevisions().List)
 }
 
+// Maintenance returns the MaintenancePolicies, and the PermitLedger or nil.
+func (c *Client) Maintenance(ctx context.Context) ([]configv1alpha1.MaintenancePolicy, *statev1alpha1.PermitLedger, error) {
+	policies, err := list[configv1alpha1.MaintenancePolicy](ctx, "maintenancepolicies", metav1.ListOptions{}, tolerant.MaintenancePolicies(c).List)
+	if err != nil {
+		return nil, nil, err
+	}
+	ledgers, err := list[statev1alpha1.PermitLedger](ctx, "permitledgers", metav1.ListOptions{}, tolerant.Ledgers(c).List)
+	if err != nil || len(ledgers) == 0 {
+		return policies, nil, err
+	}
+	return policies, &ledgers[0], nil
+}
+
 // NodeConfigs returns what the aggregated server serves.
 func (c *Client) NodeConfigs(ctx context.Context) ([]nodeconfigv1alpha1.NodeConfig, error) {
 	return list[nodeconfigv1alpha1.NodeConfig](ctx, "nodeconfigs", metav1.ListOptions{}, c.NodeconfigV1alpha1().NodeConfigs().List)

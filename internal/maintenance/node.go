@@ -1,7 +1,9 @@
 package maintenance
 
 import (
+	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -14,6 +16,9 @@ import (
 const (
 	// PermitAnnotation is on a Node while it is cordoned for a permit, and has the permit's ID.
 	PermitAnnotation = "nodeconfig.dev/permit"
+	// UndoAnnotation lists, between spaces, what the reconciler has set on such a Node and
+	// others had not: the word cordon, and the keys of annotations.
+	UndoAnnotation = "nodeconfig.dev/undo"
 	// ConditionReason is the reason of the Node conditions that the reconciler sets.
 	ConditionReason = "NodeConfigPermit"
 
@@ -48,6 +53,19 @@ func MarksOf(node *corev1.Node) Marks {
 		marks.Foreign = "RebootingByKured"
 	}
 	return marks
+}
+
+// WithoutOwnAnnotations returns a Node's annotations as they were before its cordon.
+// Configs see only those, or a drain could change the config that it is for.
+func WithoutOwnAnnotations(annotations map[string]string) map[string]string {
+	if annotations[PermitAnnotation] == "" {
+		return annotations
+	}
+	others := maps.Clone(annotations)
+	for _, key := range append(strings.Fields(annotations[UndoAnnotation]), PermitAnnotation, UndoAnnotation) {
+		delete(others, key)
+	}
+	return others
 }
 
 // Node is what a decision knows about a node.

@@ -12,6 +12,7 @@ import (
 
 	nodeconfigv1alpha1 "nodeconfig.dev/nodeconfig/apis/nodeconfig/v1alpha1"
 	statev1alpha1 "nodeconfig.dev/nodeconfig/apis/state/v1alpha1"
+	"nodeconfig.dev/nodeconfig/internal/maintenance"
 	"nodeconfig.dev/nodeconfig/internal/render"
 )
 
@@ -44,6 +45,7 @@ type Node struct {
 // so neither derivation may ever change.
 func NodeFrom(node *corev1.Node) Node {
 	facts := render.NodeFrom(node)
+	facts.Annotations = maintenance.WithoutOwnAnnotations(facts.Annotations)
 	id, rank := sha256.Sum256([]byte(node.UID)), sha256.Sum256([]byte(node.Name))
 	result := Node{
 		Facts:   &facts,

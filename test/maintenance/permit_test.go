@@ -100,6 +100,17 @@ func TestFailureInTheSoakDrainsAgainOutsideTheWindow(t *testing.T) {
 	s.Play(scene.Healthy, "a", configv1alpha1.ReasonRolledBack)
 }
 
+func TestCordonDoesNotChangeAConfigThatReadsAnnotations(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "marks", 1, "")
+	node := s.Nodes[0]
+	s.Set("a", `config: {v: {$cel: "size(node.annotations)"}}`)
+	s.AwaitServed(`{"v":0}`)
+	s.ask(node, v1alpha1.DisruptionDrain)
+	s.awaitPermit(node)
+	s.AssertServed(`{"v":0}`)
+}
+
 func TestNeedForAHashThatIsNotServedGetsNothing(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, "stale", 2, "")

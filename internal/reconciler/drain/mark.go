@@ -15,11 +15,8 @@ import (
 	"nodeconfig.dev/nodeconfig/internal/maintenance"
 )
 
-const (
-	// undoAnnotation lists what Mark has set, and others had not: cordon, and annotations.
-	undoAnnotation = "nodeconfig.dev/undo"
-	cordon         = "cordon"
-)
+// cordon stands for the cordon in maintenance.UndoAnnotation.
+const cordon = "cordon"
 
 // autoscalerAnnotations keep autoscalers from removing a node that looks unused.
 var autoscalerAnnotations = []string{"cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt"}
@@ -27,7 +24,7 @@ var autoscalerAnnotations = []string{"cluster-autoscaler.kubernetes.io/scale-dow
 // Mark cordons the node for a permit and sets its conditions. It fails with a conflict
 // if the Node has changed since it was read.
 func (d *Drainer) Mark(ctx context.Context, node *corev1.Node, permitID string, drained bool) error {
-	next, undo := node.DeepCopy(), strings.Fields(node.Annotations[undoAnnotation])
+	next, undo := node.DeepCopy(), strings.Fields(node.Annotations[maintenance.UndoAnnotation])
 	if !node.Spec.Unschedulable {
 		next.Spec.Unschedulable, undo = true, append(undo, cordon)
 	}
@@ -38,7 +35,7 @@ func (d *Drainer) Mark(ctx context.Context, node *corev1.Node, permitID string, 
 		}
 	}
 	slices.Sort(undo)
-	metav1.SetMetaDataAnnotation(&next.ObjectMeta, undoAnnotation, strings.Join(slices.Compact(undo), " "))
+	metav1.SetMetaDataAnnotation(&next.ObjectMeta, maintenance.UndoAnnotation, strings.Join(slices.Compact(undo), " "))
 	metav1.SetMetaDataAnnotation(&next.ObjectMeta, maintenance.PermitAnnotation, permitID)
 	// The annotation is set first and removed last, because it is how leftovers are found.
 	node, err := d.patch(ctx, node, next)
@@ -60,14 +57,14 @@ func (d *Drainer) Unmark(ctx context.Context, node *corev1.Node) error {
 		return err
 	}
 	next := node.DeepCopy()
-	for _, item := range strings.Fields(node.Annotations[undoAnnotation]) {
+	for _, item := range strings.Fields(node.Annotations[maintenance.UndoAnnotation]) {
 		if item == cordon {
 			next.Spec.Unschedulable = false
 		} else if slices.Contains(autoscalerAnnotations, item) {
 			delete(next.Annotations, item)
 		}
 	}
-	delete(next.Annotations, undoAnnotation)
+	delete(next.Annotations, maintenance.UndoAnnotation)
 	delete(next.Annotations, maintenance.PermitAnnotation)
 	if _, err := d.patch(ctx, node, next); err != nil {
 		return fmt.Errorf("uncordoning the Node: %w", err)

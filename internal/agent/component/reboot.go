@@ -13,7 +13,9 @@ import (
 
 const (
 	// gatherTimeout is how long a reboot waits for other components to use their permits.
+	// Each permit is served by a write of its own, so it waits offerTimeout for one that is asked for.
 	gatherTimeout  = 5 * time.Minute
+	offerTimeout   = 30 * time.Second
 	gatherInterval = 250 * time.Millisecond
 	// shutdownTimeout is how long the node may take to stop the agent. A reboot command
 	// that fails gets shutdownGrace, because the shutdown itself may have killed it.
@@ -43,8 +45,8 @@ type Rebooter struct {
 
 // permitProgress is how far a component is with the permit that has this ID.
 type permitProgress struct {
-	id                string
-	open, wantsReboot bool
+	id                       string
+	needs, open, wantsReboot bool
 }
 
 type reboot struct {
@@ -62,7 +64,7 @@ func (b *Rebooter) note(component string, progress permitProgress) {
 }
 
 // join returns the reboot to wait for, or nil while another component has work to do first.
-func (b *Rebooter) join(view cluster.View, impatient bool) (next *reboot, leads bool) {
+func (b *Rebooter) join(view cluster.View, waited time.Duration) (next *reboot, leads bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.current != nil {
@@ -71,7 +73,7 @@ func (b *Rebooter) join(view cluster.View, impatient bool) (next *reboot, leads 
 	for name, progress := range b.components {
 		served := view.Component(name)
 		busy := progress.open || served != nil && served.Permit != nil && served.Permit.ID != progress.id
-		if busy && !progress.wantsReboot && !impatient {
+		if !progress.wantsReboot && (busy && waited < gatherTimeout || progress.needs && waited < offerTimeout) {
 			return nil, false
 		}
 	}
@@ -84,9 +86,9 @@ func (b *Rebooter) reboot(ctx context.Context, turn *Turn, view func() (cluster.
 	if b.Refusal != nil {
 		return b.Refusal
 	}
-	for deadline := time.Now().Add(gatherTimeout); ctx.Err() == nil; pause(ctx, gatherInterval) {
+	for began := time.Now(); ctx.Err() == nil; pause(ctx, gatherInterval) {
 		latest, _ := view()
-		next, leads := b.join(latest, time.Now().After(deadline))
+		next, leads := b.join(latest, time.Since(began))
 		if leads {
 			b.lead(ctx, turn, next)
 		}

@@ -348,7 +348,7 @@ func (r *Runner) trySave() {
 func (r *Runner) publish() {
 	r.trySave()
 	p := r.state.Permit
-	r.Rebooter.note(r.Name, permitProgress{id: p.ID, open: p.Open, wantsReboot: p.RebootFrom != ""})
+	r.Rebooter.note(r.Name, permitProgress{id: p.ID, needs: r.state.Needs != nil, open: p.Open, wantsReboot: p.RebootFrom != ""})
 	// A change that reboots is reported once, at its end.
 	if !r.inMidChange() {
 		r.Report(report(r.Name, r.state))

@@ -84,8 +84,8 @@ func TestRealAgentsShareARebootAndRestoreAfterOne(t *testing.T) {
 	}
 
 	arguments("good")
-	s.Apply(`{apiVersion: config.nodeconfig.dev/v1alpha1, kind: ClusterConfig, metadata: {name: machines-firmware}, spec: {
-		component: machines-firmware, nodeSelector: {matchLabels: {test: machines}}, config: {v: 1}, rollout: {canarySeconds: 0}}}`)
+	s.Apply(fmt.Sprintf(`{apiVersion: config.nodeconfig.dev/v1alpha1, kind: ClusterConfig, metadata: {name: %[1]s-firmware}, spec: {
+		component: %[1]s-firmware, nodeSelector: {matchLabels: {test: %[1]s}}, config: {v: 1}, rollout: {canarySeconds: 0}}}`, s.Name))
 	s.Await("firmware", "WaitingForPermit")
 	s.setPolicy("maxUnavailable: 1")
 	for range machines {

@@ -107,7 +107,7 @@ var rules = map[string]rule{
 	"internal/agent/atomicfile":       {},
 	"internal/agent/check":            {may: patterns{"internal/agent/handler", "internal/agent/process", "internal/agent/settings"}},
 	"internal/agent/cluster":          {may: apiTypes},
-	"internal/agent/component":        {may: apiTypes.and("internal/agent/check", "internal/agent/cluster", "internal/agent/handler", "internal/agent/process", "internal/agent/state")},
+	"internal/agent/component":        {may: apiTypes.and("internal/agent/check", "internal/agent/cluster", "internal/agent/handler", "internal/agent/process", "internal/agent/state", "internal/textformat")},
 	"internal/agent/handler":          {},
 	"internal/agent/handler/command":  {may: handlerParts.and("internal/textformat")},
 	"internal/agent/handler/file":     {may: handlerParts.and("internal/agent/engine", "internal/agent/resource/fsentry", "internal/textformat")},

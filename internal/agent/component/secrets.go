@@ -4,12 +4,9 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/base64"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -17,6 +14,7 @@ import (
 
 	"nodeconfig.dev/nodeconfig/internal/agent/handler"
 	"nodeconfig.dev/nodeconfig/internal/agent/state"
+	"nodeconfig.dev/nodeconfig/internal/textformat"
 )
 
 const (
@@ -115,9 +113,10 @@ func (r *Runner) mask(text string) string {
 
 func formsOf(value []byte) []string {
 	whole := string(bytes.TrimSpace(value))
-	quoted := strconv.Quote(whole)
-	inJSON, _ := json.Marshal(whole) // A string can always be encoded.
-	forms := []string{whole, quoted[1 : len(quoted)-1], string(inJSON[1 : len(inJSON)-1]), base64.StdEncoding.EncodeToString(value)}
+	forms := textformat.Spellings(whole)
+	if whole != string(value) && whole != "" {
+		forms = append(forms, textformat.Spellings(string(value))...)
+	}
 	for line := range strings.Lines(whole) {
 		if line = strings.TrimSpace(line); len(line) >= minMaskedLine {
 			forms = append(forms, line)

@@ -83,3 +83,11 @@ func TestOnlyARefusalOfASecretIsAFailure(t *testing.T) {
 		})
 	}
 }
+
+func TestSecretIsMaskedAsTheFormatsWriteIt(t *testing.T) {
+	r := &Runner{}
+	r.fetched.Secrets = map[string][]byte{"password": []byte("it's$\n")}
+	for _, written := range []string{`it's$`, `it's\$`, `it'\''s$`, `it''s$`, `it's$\n`, "aXQncyQ=", "aXQncyQK"} {
+		assert.Equal(t, "[secret]", r.mask(written), written)
+	}
+}

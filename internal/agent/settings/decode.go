@@ -103,6 +103,9 @@ func (d *document) prepareMapping(node *yaml.Node, path *field.Path) {
 		case key.Value == "retries" && value.ShortTag() == "!!float":
 			// The decoder would round it down.
 			d.report(line, child, "%s", wrongType("int", value.Value))
+		case key.Value == "root" && value.Kind == yaml.ScalarNode && (isNull(value) || value.Value == ""):
+			// As from an unset variable. The default would make a trial change the real host.
+			d.report(line, child, "is empty; write a directory, or / for the whole host")
 		case isNull(value) && selectsKind(key.Value, path):
 			// "network:" means the same as "network: {}". The decoder would leave it unset.
 			value = &yaml.Node{Kind: yaml.MappingNode}

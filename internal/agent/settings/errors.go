@@ -110,7 +110,7 @@ func listFields(typeName string) string {
 // structType returns the struct of the agent's file with that name, or nil.
 func structType(name string) reflect.Type {
 	for _, value := range []any{
-		Agent{}, Component{}, FileHandler{}, CommandHandler{}, NetworkHandler{},
+		Agent{}, Component{}, HostHandler{}, Allow{}, FileHandler{}, CommandHandler{}, NetworkHandler{},
 		Check{}, APIServerCheck{}, TCPCheck{}, HTTPCheck{}, InterfaceUpCheck{},
 	} {
 		if t := reflect.TypeOf(value); t.String() == name {

@@ -86,6 +86,20 @@ func TestFileThatIsAMountPointIsRefusedWithTheRemedy(t *testing.T) {
 	})
 }
 
+func TestPruneLeavesAFileThatIsAMountPoint(t *testing.T) {
+	withMounts(t, func() {
+		n := newNode(t)
+		n.write("/srv/source", "original", 0o644)
+		n.write("/etc/d/mounted", "", 0o644)
+		n.write("/etc/d/stray", "original", 0o644)
+		mount(t, n.path("/srv/source"), n.path("/etc/d/mounted"), "", unix.MS_BIND, "")
+		began := n.tree()
+		n.apply(`directories: {/etc/d: {prune: true}}`)
+		assert.Equal(t, []string{"mounted"}, n.list("/etc/d"))
+		n.remove(began)
+	})
+}
+
 func TestFilesOnAnotherMountThanTheState(t *testing.T) {
 	withMounts(t, func() {
 		n := newNode(t)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -98,6 +99,34 @@ func TestOriginalIsRecordedOnce(t *testing.T) {
 		n.start().apply(`{files: {/etc/private: ` + file + `}, sysctls: {net.ipv4.ip_forward: 1}}`)
 	}
 	n.remove(began)
+}
+
+func TestOriginalThatCannotBePutBackIsNotLost(t *testing.T) {
+	for name, obstruct := range map[string]func(*node){
+		"its directory has become a symbolic link": func(n *node) {
+			require.NoError(t, os.Rename(n.path("/etc/app"), n.path("/etc/moved")))
+			n.symlink("/etc/app", "moved")
+		},
+		"it is not empty": func(n *node) {
+			n.delete("/etc/app/conf")
+			n.write("/etc/app/conf/theirs", "mine", 0o644)
+		},
+	} {
+		for _, next := range []string{removed, `files: {/etc/a: {content: a}}`} {
+			n := newNode(t)
+			n.write("/etc/app/conf", "original", 0o644)
+			n.apply(`files: {/etc/app/conf: {content: new}}`)
+			obstruct(n)
+			message := n.apply(next).Message
+			n.apply(removed)
+
+			_, saved, found := strings.Cut(message, name+" (its original is in ")
+			require.True(t, found, message)
+			content, err := os.ReadFile(strings.TrimSuffix(saved, ")"))
+			require.NoError(t, err)
+			assert.Equal(t, "original", string(content))
+		}
+	}
 }
 
 func TestPrunedTreeIsPutBack(t *testing.T) {

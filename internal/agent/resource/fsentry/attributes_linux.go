@@ -51,3 +51,9 @@ func sized(get func([]byte) (int, error)) ([]byte, error) {
 
 func setXattr(path, name string, value []byte) error { return unix.Lsetxattr(path, name, value, 0) }
 func removeXattr(path, name string) error            { return unix.Lremovexattr(path, name) }
+
+// isMountPoint is false before Linux 5.8, where a change finds out and fails.
+func isMountPoint(path string) bool {
+	var stat unix.Statx_t
+	return unix.Statx(unix.AT_FDCWD, path, unix.AT_SYMLINK_NOFOLLOW, 0, &stat) == nil && stat.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0
+}

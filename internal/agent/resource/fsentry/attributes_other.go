@@ -16,3 +16,5 @@ func createUnnamed(_, temporary string) (*os.File, func(string) error, error) {
 func readXattrs(string) (map[string][]byte, error) { return nil, nil }
 func setXattr(string, string, []byte) error        { return errors.ErrUnsupported }
 func removeXattr(string, string) error             { return errors.ErrUnsupported }
+
+func isMountPoint(string) bool { return false }

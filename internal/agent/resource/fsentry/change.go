@@ -180,7 +180,7 @@ func (c *change) sourceIsExact() bool {
 
 func (c *change) apply(context.Context) error {
 	if c.mounted {
-		return engine.Note("is not put back, because it is a mount point")
+		return c.giveUp("is not put back, because it is a mount point")
 	}
 	dir := filepath.Dir(c.path)
 	if !leadsToItself(dir) {
@@ -195,7 +195,7 @@ func (c *change) apply(context.Context) error {
 	if c.found.Type != Absent && (c.target.Type == Absent || (c.found.Type == Directory) != (c.target.Type == Directory)) {
 		switch err := os.Remove(c.path); {
 		case errors.Is(err, fs.ErrExist) && c.undo:
-			return engine.Note("stays, because it is not empty")
+			return c.giveUp("stays, because it is not empty")
 		case err != nil && !isMissing(err):
 			return err
 		}
@@ -218,6 +218,27 @@ func (c *change) apply(context.Context) error {
 		return engine.Note("had other hard links, which keep the old content")
 	}
 	return err
+}
+
+// giveUp returns the note for a path that cannot be put back. The engine then forgets
+// the original, so giveUp copies its content to where the agent never deletes it.
+func (c *change) giveUp(note string) error {
+	if c.original.Type != File {
+		return engine.Note(note)
+	}
+	kept, err := openNoFollow(c.keptPath())
+	if isMissing(err) {
+		return engine.Note(note)
+	}
+	if err != nil {
+		return err
+	}
+	defer func() { _ = kept.Close() }()
+	saved := filepath.Join(c.State.Path(unrestoredDir), fmt.Sprintf("%.12s", c.original.Digest), filepath.Base(c.path))
+	if err := saveCopy(saved, kept); err != nil {
+		return err
+	}
+	return engine.Notef("%s (its original is in %s)", note, saved)
 }
 
 // announceWrite sets a file's modification time to what it is, which inotify reports as

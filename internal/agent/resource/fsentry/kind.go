@@ -193,7 +193,8 @@ func (k Kind) Undo(_ context.Context, path string, original Original) (engine.St
 		if k.Rollback && original.Type == Absent {
 			return step, nil // An interrupted rollback has brought the link back.
 		}
-		return step, engine.Note("is not put back, because its directory has become a symbolic link")
+		step.Prepare = func() error { return c.giveUp("is not put back, because its directory has become a symbolic link") }
+		return step, nil
 	}
 	var err error
 	c.found, err = observe(path)

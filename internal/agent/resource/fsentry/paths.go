@@ -13,10 +13,11 @@ import (
 )
 
 const (
-	// These three are in the component's state directory.
-	originalsDir = "originals"
-	validateDir  = "validate"
-	localWorkDir = "work"
+	// These four are in the component's state directory.
+	originalsDir  = "originals"
+	unrestoredDir = "unrestored"
+	validateDir   = "validate"
+	localWorkDir  = "work"
 	// WorkPrefix and the component's name are the work directory at the top of any other mount.
 	WorkPrefix = ".nodeconfig-work."
 
@@ -125,5 +126,5 @@ func OriginalLinks(e *engine.Engine) func(string) (string, error) {
 
 // CanPrune reports whether an entry could be put back. A socket, a device or a mount point could not.
 func CanPrune(path string, entry fs.DirEntry) bool {
-	return entry.Type().IsRegular() || entry.Type() == fs.ModeSymlink || entry.IsDir() && sameMount(path, filepath.Dir(path))
+	return entry.Type().IsRegular() && !isMountPoint(path) || entry.Type() == fs.ModeSymlink || entry.IsDir() && sameMount(path, filepath.Dir(path))
 }

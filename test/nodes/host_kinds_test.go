@@ -104,7 +104,8 @@ func TestHostUnitsAndModules(t *testing.T) {
 		assert.Equal(t, "14", n.Run(hashSize))
 		set(`modules: {ip_vs: {options: {conn_tab_bits: 15}}}`)
 		assert.Equal(t, "15", n.Run(hashSize))
-		set(`modules: {ip_vs: {}}`)
+		// Server-side apply would store an emptied map as null.
+		set(`modules: {ip_vs: {blocked: false}}`)
 		assert.Equal(t, "12", n.Run(hashSize), "the module's default")
 		refuseLayer(t, c, n, `modules: {ip_vs: {options: {conn_tab_bits: many}}}`, "ApplyFailed", "Invalid argument")
 		refuseLayer(t, c, n, `modules: {no_such_module: {}}`, "ApplyFailed", "not found")

@@ -70,8 +70,11 @@ func TestUninstallAndUpgrade(t *testing.T) {
 		c.Apply(exampleConfig("kept", 1))
 		c.Await("example", "RolledOut")
 		c.AwaitApplied("example")
+		c.Apply(hostLayer("host-kept", "node-0, node-1", `files: {/etc/kept: {content: kept}}`))
+		c.Await("host-kept", "RolledOut")
 
 		uninstall(t, c)
+		c.RunEverywhere("grep kept /etc/kept; rm /etc/kept")
 		assert.NotRegexp(t, `nodeconfig(\.dev|-system|-agents)`, c.Kubectl("get", "namespaces,crds,apiservices,flowschemas", "--output=name"))
 		assert.Equal(t, []string{"kept", "kept"}, exampleValues(c))
 		c.RunEverywhere("! pgrep -f '^/usr/local/bin/nodeconfig-'")

@@ -44,6 +44,8 @@ func tryAdvance(p *plan, r *rolloutState, now *clock) (next *plan, ended bool, b
 	switch canariesLeft := r.settings.canaries - done.succeeded; {
 	case unproved && done.failed > 0 && trying == 0 && len(candidates)+len(q.parked) == 0 && !slices.ContainsFunc(q.ordered, b.needsSlot):
 		return fail(p, r), true, b
+	case trying == 0 && len(candidates) == 0 && decider != nil && slices.Contains(r.Failed, decider.ID):
+		return fail(p, r), true, b // every node that could prove the target has failed it, and would only fail again
 	case canariesLeft > 0 && (len(candidates)+trying > 0 || parkedCandidate):
 		for _, node := range candidates {
 			if b.opened() < canariesLeft-trying {
@@ -129,6 +131,8 @@ func newQueue(p *plan, r *rolloutState) queue {
 		unhealthy := failedEarlier.Has(node.ID) && (!node.healthy() || owesReport(p, node))
 		changes := p.changesNode(r, node)
 		retries := !changes && unhealthy && node.Ready && node.report != nil && !r.restores && p.isNew(r, node) && !leadsToHalt(p, r, node)
+		// Other revisions with the same hash would cost the node its slot.
+		changes = changes || p.gradual() && p.usesPermit(node) && p.evidence().inSlot.Has(node.ID) && p.revisionSet(node) != p.revisionSet(node, r.index.destination)
 		switch {
 		case !changes && !retries:
 		case !r.inStage(node):

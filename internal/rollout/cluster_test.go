@@ -19,6 +19,7 @@ import (
 	configv1alpha1 "nodeconfig.dev/nodeconfig/apis/config/v1alpha1"
 	nodeconfigv1alpha1 "nodeconfig.dev/nodeconfig/apis/nodeconfig/v1alpha1"
 	statev1alpha1 "nodeconfig.dev/nodeconfig/apis/state/v1alpha1"
+	"nodeconfig.dev/nodeconfig/internal/maintenance"
 	"nodeconfig.dev/nodeconfig/internal/nodestate"
 	"nodeconfig.dev/nodeconfig/internal/render"
 )
@@ -33,6 +34,8 @@ var sharedCache = render.NewCache()
 
 // cluster stands in for kube-apiserver and the reconciler around a Planner.
 type cluster struct {
+	component           string
+	outlooks            maintenance.Outlooks
 	now, availableSince time.Time
 	planner             *Planner
 	release             *Release
@@ -50,7 +53,7 @@ type cluster struct {
 func newCluster() *cluster {
 	start := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 	c := &cluster{
-		now: start, availableSince: start, planner: NewPlanner(sharedCache),
+		component: component, now: start, availableSince: start, planner: NewPlanner(sharedCache),
 		revisions: map[string]*render.Source{}, configs: map[string]Config{}, nodes: map[string]*Node{},
 		approvals: sets.New[configv1alpha1.RolloutApprovalSpec](),
 	}
@@ -84,16 +87,19 @@ func (c *cluster) relabel(name, key, value string) {
 }
 
 func (c *cluster) report(name string, report nodeconfigv1alpha1.ComponentStatus) {
-	report.Name, report.LastTransitionTime = component, &metav1.Time{Time: c.now}
+	report.Name, report.LastTransitionTime = c.component, &metav1.Time{Time: c.now}
 	seen := c.served(name)
 	c.changeNode(name, func(node *Node) {
+		configs := map[string][]string{}
+		maps.Copy(configs, node.AppliedConfigs)
 		switch applied := nodestate.AppliedHash(&report); {
 		case applied == seen.Hash:
-			node.AppliedConfigs = map[string][]string{component: seen.configs()}
-		case !nodestate.Runs(node.Report(component), applied):
-			node.AppliedConfigs = nil
+			configs[c.component] = seen.configs()
+		case !nodestate.Runs(node.Report(c.component), applied):
+			delete(configs, c.component)
 		}
-		node.Reports = []nodeconfigv1alpha1.ComponentStatus{report}
+		others := slices.DeleteFunc(slices.Clone(node.Reports), func(other nodeconfigv1alpha1.ComponentStatus) bool { return other.Name == c.component })
+		node.AppliedConfigs, node.Reports = configs, append(others, report)
 	})
 }
 
@@ -102,7 +108,7 @@ func (c *cluster) answer(name string, result nodeconfigv1alpha1.Result) {
 	s := c.served(name)
 	report := nodeconfigv1alpha1.ComponentStatus{ObservedHash: s.Hash, ObservedAttemptID: s.attemptID, Result: result, AppliedHash: s.Hash}
 	if result == nodeconfigv1alpha1.ResultFailed {
-		report.AppliedHash, report.Reason = c.nodes[name].Report(component).AppliedHash, "Broken"
+		report.AppliedHash, report.Reason = c.nodes[name].Report(c.component).AppliedHash, "Broken"
 	}
 	c.report(name, report)
 }
@@ -135,11 +141,13 @@ func (c *cluster) delete(name string) {
 	c.changeConfig(name, func(config *Config) { config.Deleting, config.ChangedAt = true, c.now })
 }
 
+func (c *cluster) revision(name string) *render.Source { return c.revisions[name] }
+
 func (c *cluster) nodeNames() []string { return slices.Sorted(maps.Keys(c.nodes)) }
 
 func (c *cluster) input() Input {
 	in := Input{
-		Component: component, Release: c.release, Configs: c.configs, Policy: c.componentPolicy, Approvals: c.approvals,
+		Component: c.component, Outlooks: c.outlooks, Release: c.release, Configs: c.configs, Policy: c.componentPolicy, Approvals: c.approvals,
 		StartupTaintKey: startupTaint, Settle: time.Second, Now: c.now, AvailableSince: c.availableSince,
 	}
 	for _, name := range c.nodeNames() {
@@ -157,7 +165,7 @@ func (c *cluster) step() (wrote bool) {
 		if data, err := json.Marshal(spec); err != nil || json.Unmarshal(data, &stored) != nil {
 			panic("a release does not survive JSON")
 		}
-		c.release = NewRelease(&stored, func(revision string) *render.Source { return c.revisions[revision] })
+		c.release = NewRelease(&stored, c.revision)
 		c.writes, wrote = c.writes+1, true
 	}
 	if c.componentPolicy != nil && c.componentPolicy.Deleting && c.outcome.PolicyInUse == "" {
@@ -213,7 +221,7 @@ func (c *cluster) served(name string) served {
 		return served{}
 	}
 	result := sharedCache.Render(assigned.Sources, c.nodes[name].Facts)
-	entry := nodestate.WithoutSlot(nodeconfigv1alpha1.Component{Hash: result.Hash}, c.nodes[name].Report(component))
+	entry := nodestate.WithoutSlot(nodeconfigv1alpha1.Component{Hash: result.Hash}, c.nodes[name].Report(c.component))
 	return served{*result, assigned.AttemptID, assigned.NeedsSlot && nodestate.IsWaiting(&entry)}
 }
 

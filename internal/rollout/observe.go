@@ -53,7 +53,8 @@ func successor(wave statev1alpha1.Wave, state slotState, s *settings, now *clock
 	wave.Succeeded, wave.Suspended = state == slotSoaking, state == slotSuspended
 	if state == slotSoaking {
 		now.start(&wave, s.soakOf(&wave))
-	} else if state == slotResumed {
+	}
+	if state == slotResumed {
 		now.start(&wave, s.timeout)
 	}
 	return wave

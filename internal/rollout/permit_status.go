@@ -39,7 +39,9 @@ func permitsOf(p *plan, config string, involved []*nodeState, r *rolloutView, ch
 		nodes.addAll(r.wait.parked)
 	}
 	for _, node := range involved {
-		if p.classesOf[config].has(node.classIndex) || changes.byWait[inSlot].has(node.index) {
+		// A node with a slot needs its permit for that change, and not for its other configs.
+		ownSlot := changes.byWait[inSlot].has(node.index) || r != nil && r.index.attempts[node.ID] != ""
+		if ownSlot || p.classesOf[config].has(node.classIndex) && !p.holdsSlot(node) {
 			nodes.add(node.index)
 		}
 	}

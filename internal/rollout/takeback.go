@@ -6,6 +6,7 @@ import (
 
 	configv1alpha1 "nodeconfig.dev/nodeconfig/apis/config/v1alpha1"
 	statev1alpha1 "nodeconfig.dev/nodeconfig/apis/state/v1alpha1"
+	"nodeconfig.dev/nodeconfig/internal/maintenance"
 )
 
 // takeBackSlots frees the slots of nodes that wait for a permit and have changed nothing,
@@ -14,7 +15,15 @@ import (
 func takeBackSlots(p *plan, gates gateList, now *clock) *plan {
 	for _, r := range p.rollouts {
 		if waiting := waitingSlots(p, r); len(waiting) > 0 {
-			p, _ = p.replace(r, takeBack(p, r, waiting, gates.check(p, r, now)))
+			timedOut := slices.ContainsFunc(waiting, func(slot heldSlot) bool {
+				wait := p.permitWait(slot.node)
+				return wait != nil && wait.Reason == maintenance.WaitGivenBack
+			})
+			p, r = p.replace(r, takeBack(p, r, waiting, gates.check(p, r, now)))
+			if timedOut {
+				// Two nodes whose drains time out in turn would otherwise keep the turn for good.
+				p = p.reorder(r, len(p.rollouts)-1)
+			}
 		}
 	}
 	return p

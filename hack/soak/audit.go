@@ -21,6 +21,7 @@ import (
 const (
 	reportsPrefix  = "/registry/internal.nodeconfig.dev/nodereports/"
 	releasesPrefix = "/registry/internal.nodeconfig.dev/componentreleases/"
+	permitsPrefix  = "/registry/internal.nodeconfig.dev/permitledgers/"
 	// recoveryTime is how long a replica gets to answer, or to release what it no longer needs.
 	recoveryTime = time.Minute
 )
@@ -29,7 +30,7 @@ const (
 // finished, what each replica serves. It returns a line for the log.
 func (s *soak) audit(ctx context.Context, revision int64, finished bool) (string, error) {
 	// Read the receipts first, so that the history includes the write of each.
-	receipts, mostApplying := s.ledger.totals()
+	receipts, mostApplying, reboots := s.ledger.totals()
 	writes, err := s.box.EtcdWritesSince(ctx, revision)
 	if err != nil {
 		return "", err
@@ -43,11 +44,12 @@ func (s *soak) audit(ctx context.Context, revision int64, finished bool) (string
 			return "", err
 		}
 	}
-	return fmt.Sprintf("%d reports kept; at most %d slots and %d nodes applying, of %d", len(receipts), mostSlots, mostApplying, s.ledger.budget), nil
+	return fmt.Sprintf("%d reports kept; at most %d slots and %d nodes applying, of %d; %d reboots",
+		len(receipts), mostSlots, mostApplying, s.ledger.budget, reboots), nil
 }
 
 // checkHistory checks that each receipt has a write, and checks every state that the
-// release was in. It returns the largest number of slots that were open.
+// release and the permits were in. It returns the largest number of slots that were open.
 func (l *ledger) checkHistory(writes []sandbox.EtcdWrite, receipts []receipt) (mostSlots int, err error) {
 	written := sets.New[receipt]()
 	for _, write := range writes {
@@ -67,6 +69,14 @@ func (l *ledger) checkHistory(writes []sandbox.EtcdWrite, receipts []receipt) (m
 				return 0, fmt.Errorf("%s: %w", write.Key, err)
 			}
 			mostSlots = max(mostSlots, l.checkRelease(release))
+		case strings.HasPrefix(write.Key, permitsPrefix):
+			var permits statev1alpha1.PermitLedger
+			if err := json.Unmarshal([]byte(write.Value), &permits); err != nil {
+				return 0, fmt.Errorf("%s: %w", write.Key, err)
+			}
+			if held := len(permits.Spec.Permits); held > l.permitBudget {
+				l.violate(errTooManyPermits, "%d nodes held one, and %d may", held, l.permitBudget)
+			}
 		}
 	}
 	for _, r := range receipts {

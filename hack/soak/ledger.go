@@ -18,6 +18,7 @@ import (
 var (
 	errReportLost     = errors.New("an acknowledged report was lost")
 	errBudgetExceeded = errors.New("the budget was exceeded")
+	errTooManyPermits = errors.New("the budget of permits was exceeded")
 	errFalseRollback  = errors.New("a good config failed")
 	errConfigRemoved  = errors.New("a node was told to remove its config")
 	errGrowth         = errors.New("the replicas grew")
@@ -33,7 +34,8 @@ func receiptOf(node string, report v1alpha1.ComponentStatus) receipt {
 // ledger checks the guarantees against what the agents see, so it does not rely on
 // the server's own records.
 type ledger struct {
-	budget int
+	// budget is that of slots.
+	budget, permitBudget int
 
 	// mu guards the fields below.
 	mu sync.Mutex
@@ -50,11 +52,14 @@ type ledger struct {
 	applying, newcomers sets.Set[string]
 	mostApplying        int
 	receipts            []receipt
+	// rebooting is the nodes that are using a permit, and reboots counts those that have.
+	rebooting sets.Set[string]
+	reboots   int
 }
 
-func newLedger(budget int) *ledger {
+func newLedger(budget, permitBudget int) *ledger {
 	return &ledger{
-		budget: budget, serials: map[string]int{}, violations: map[error]error{},
+		budget: budget, permitBudget: permitBudget, rebooting: sets.New[string](), serials: map[string]int{}, violations: map[error]error{},
 		abort: func(error) {}, applying: sets.New[string](), newcomers: sets.New[string](),
 	}
 }
@@ -65,7 +70,7 @@ func (l *ledger) begin(ctx context.Context) context.Context {
 	defer l.mu.Unlock()
 	l.abort(nil)
 	ctx, l.abort = context.WithCancelCause(ctx)
-	l.arrived, l.mostApplying, l.receipts = 0, 0, nil
+	l.arrived, l.mostApplying, l.reboots, l.receipts = 0, 0, 0, nil
 	l.newcomers.Clear()
 	return ctx
 }
@@ -81,6 +86,7 @@ func (l *ledger) left(node string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	delete(l.serials, node)
+	l.rebooting.Delete(node)
 	l.applying.Delete(node)
 }
 
@@ -115,9 +121,24 @@ func (l *ledger) received(node string, config *v1alpha1.NodeConfig) {
 	}
 }
 
+// wentDown records the start of a reboot, which applied ends.
+func (l *ledger) wentDown(node string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if _, living := l.serials[node]; !living {
+		return
+	}
+	l.reboots++
+	l.rebooting.Insert(node)
+	if l.rebooting.Len() > l.permitBudget {
+		l.record(errTooManyPermits, "%v were rebooting at once, and %d may", sets.List(l.rebooting), l.permitBudget)
+	}
+}
+
 func (l *ledger) applied(node string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.rebooting.Delete(node)
 	l.applying.Delete(node)
 }
 
@@ -134,11 +155,11 @@ func (l *ledger) reached() int {
 	return l.arrived
 }
 
-// totals returns the rollout's acknowledged reports, and the most nodes that applied at once.
-func (l *ledger) totals() ([]receipt, int) {
+// totals returns the rollout's acknowledged reports, the most nodes that applied at once, and the reboots.
+func (l *ledger) totals() (receipts []receipt, mostApplying, reboots int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return slices.Clone(l.receipts), l.mostApplying
+	return slices.Clone(l.receipts), l.mostApplying, l.reboots
 }
 
 func (l *ledger) violate(kind error, format string, args ...any) {

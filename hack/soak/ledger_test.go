@@ -30,18 +30,20 @@ func TestLedgerChecksWhatAgentsSee(t *testing.T) {
 		events func(*ledger)
 		want   error
 	}{
-		"one node after another": {func(l *ledger) { l.received("a", withSerial(3)); l.applied("a"); l.received("b", withSerial(3)) }, nil},
-		"a deleted node's slot":  {func(l *ledger) { l.received("a", withSerial(3)); l.left("a"); l.received("b", withSerial(3)) }, nil},
-		"a newcomer":             {func(l *ledger) { l.received("a", withSerial(3)); l.joined("c"); l.received("c", withSerial(3)) }, nil},
-		"two nodes at once":      {func(l *ledger) { l.received("a", withSerial(3)); l.received("b", withSerial(3)) }, errBudgetExceeded},
-		"an older config":        {func(l *ledger) { l.received("a", withSerial(1)) }, errFalseRollback},
-		"Absent":                 {func(l *ledger) { l.received("a", inState(v1alpha1.ComponentAbsent)) }, errConfigRemoved},
-		"an empty config":        {func(l *ledger) { l.received("a", inState(v1alpha1.ComponentPresent)) }, errConfigRemoved},
-		"no component":           {func(l *ledger) { l.received("a", &v1alpha1.NodeConfig{}) }, errConfigRemoved},
-		"no NodeConfig":          {func(l *ledger) { l.received("a", nil) }, errConfigRemoved},
+		"one node after another":   {func(l *ledger) { l.received("a", withSerial(3)); l.applied("a"); l.received("b", withSerial(3)) }, nil},
+		"a deleted node's slot":    {func(l *ledger) { l.received("a", withSerial(3)); l.left("a"); l.received("b", withSerial(3)) }, nil},
+		"a newcomer":               {func(l *ledger) { l.received("a", withSerial(3)); l.joined("c"); l.received("c", withSerial(3)) }, nil},
+		"two nodes at once":        {func(l *ledger) { l.received("a", withSerial(3)); l.received("b", withSerial(3)) }, errBudgetExceeded},
+		"one reboot after another": {func(l *ledger) { l.wentDown("a"); l.applied("a"); l.wentDown("b") }, nil},
+		"two reboots at once":      {func(l *ledger) { l.wentDown("a"); l.wentDown("b") }, errTooManyPermits},
+		"an older config":          {func(l *ledger) { l.received("a", withSerial(1)) }, errFalseRollback},
+		"Absent":                   {func(l *ledger) { l.received("a", inState(v1alpha1.ComponentAbsent)) }, errConfigRemoved},
+		"an empty config":          {func(l *ledger) { l.received("a", inState(v1alpha1.ComponentPresent)) }, errConfigRemoved},
+		"no component":             {func(l *ledger) { l.received("a", &v1alpha1.NodeConfig{}) }, errConfigRemoved},
+		"no NodeConfig":            {func(l *ledger) { l.received("a", nil) }, errConfigRemoved},
 	} {
 		t.Run(name, func(t *testing.T) {
-			l := newLedger(1)
+			l := newLedger(1, 1)
 			for _, node := range []string{"a", "b"} {
 				l.joined(node)
 				l.received(node, withSerial(2))
@@ -77,7 +79,7 @@ func TestLedgerChecksEtcdsHistory(t *testing.T) {
 			release, err := json.Marshal(statev1alpha1.ComponentRelease{Spec: statev1alpha1.ComponentReleaseSpec{Rollouts: []statev1alpha1.Rollout{test.rollout}}})
 			require.NoError(t, err)
 
-			l := newLedger(1)
+			l := newLedger(1, 1)
 			_, err = l.checkHistory([]sandbox.EtcdWrite{
 				{Key: reportsPrefix + "uid", Value: string(stored)},
 				{Key: releasesPrefix + simulated.Component, Value: string(release)},
@@ -85,6 +87,17 @@ func TestLedgerChecksEtcdsHistory(t *testing.T) {
 			require.NoError(t, err)
 			assert.ErrorIs(t, l.broken(), test.want)
 		})
+	}
+}
+
+func TestLedgerChecksTheHistoryOfPermits(t *testing.T) {
+	for held, want := range []error{nil, nil, errTooManyPermits} {
+		stored, err := json.Marshal(statev1alpha1.PermitLedger{Spec: statev1alpha1.PermitLedgerSpec{Permits: make([]statev1alpha1.NodePermit, held)}})
+		require.NoError(t, err)
+		l := newLedger(1, 1)
+		_, err = l.checkHistory([]sandbox.EtcdWrite{{Key: permitsPrefix + statev1alpha1.LedgerName, Value: string(stored)}}, nil)
+		require.NoError(t, err)
+		assert.ErrorIs(t, l.broken(), want)
 	}
 }
 

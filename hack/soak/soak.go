@@ -32,6 +32,7 @@ const (
 func sandboxOptions() sandbox.Options {
 	return sandbox.Options{
 		Replicas:   2,
+		Overlays:   []string{"maintenance"},
 		ServerArgs: []string{"--leader-elect-lease-duration=" + leaseDuration.String()},
 		HostArgs:   []string{"--etcd-compaction-interval=0"}, // The checks read etcd's history.
 	}
@@ -59,7 +60,7 @@ type soak struct {
 func newSoak(settings settings, box *sandbox.Sandbox, out io.Writer) *soak {
 	budget := settings.nodes / 10
 	s := &soak{
-		settings: settings, box: box, out: out, ledger: newLedger(budget), random: rand.New(rand.NewPCG(settings.seed, 0)),
+		settings: settings, box: box, out: out, ledger: newLedger(budget, max(1, settings.nodes/nodesPerPermit)), random: rand.New(rand.NewPCG(settings.seed, 0)),
 		policy: configv1alpha1.RolloutPolicy{
 			CanarySeconds:      new(int32(0)),
 			MaxUnavailable:     new(intstr.FromInt(budget)),
@@ -79,6 +80,7 @@ func newSoak(settings settings, box *sandbox.Sandbox, out io.Writer) *soak {
 			simulated.Pause(ctx, applyTime)
 			s.ledger.applied(node)
 		},
+		Reboots: needsReboot, Reboot: s.reboot,
 		Acknowledged: s.ledger.acknowledged,
 	})
 	return s
@@ -123,6 +125,9 @@ func (s *soak) run(ctx context.Context) error {
 
 // populate returns once every agent has registered and applied the first config.
 func (s *soak) populate(ctx context.Context) error {
+	if err := s.allowPermits(ctx, s.ledger.permitBudget); err != nil {
+		return err
+	}
 	if err := s.addNodes(ctx, s.nodes); err != nil {
 		return err
 	}
@@ -203,5 +208,8 @@ func (s *soak) drive(ctx context.Context, f fault, moment int) error {
 	_, err = s.fleet.Await(ctx, "report", func(state simulated.State) bool {
 		return state.Watching && state.Serial == s.serial && state.Reported() && state.AttemptID == ""
 	})
-	return err
+	if err != nil {
+		return err
+	}
+	return s.awaitUncordoned(ctx)
 }

@@ -44,6 +44,14 @@ func TestChecksFailOnARealCluster(t *testing.T) {
 	require.NoError(t, finish(ctx))
 	forgive()
 
+	require.NoError(t, s.allowPermits(ctx, s.nodes))
+	require.ErrorIs(t, s.rollOut(ctx, noFault), errTooManyPermits)
+	require.NoError(t, finish(ctx))
+	s.ledger.mu.Lock()
+	s.ledger.permitBudget = s.nodes
+	s.ledger.mu.Unlock()
+	forgive()
+
 	require.ErrorIs(t, s.rollOut(ctx, fault{cause: func(_ *soak, ctx context.Context) error {
 		require.NoError(t, finish(ctx))
 		c.Kubectl("delete", "nodereport", c.Kubectl("get", "node", "node-00000", "--output=jsonpath={.metadata.uid}"))
@@ -53,6 +61,7 @@ func TestChecksFailOnARealCluster(t *testing.T) {
 
 	configs := c.Client.ConfigV1alpha1().ClusterConfigs()
 	require.ErrorIs(t, s.rollOut(ctx, fault{cause: func(_ *soak, ctx context.Context) error {
+		require.NoError(t, finish(ctx)) // or slots that wait for a permit would first be taken back
 		return configs.Delete(ctx, configName, metav1.DeleteOptions{})
 	}}), errConfigRemoved)
 	harness.Eventually(t, func(t *assert.CollectT) {

@@ -1,6 +1,7 @@
 package simulated
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"sync"
@@ -43,6 +44,7 @@ type State struct {
 	UID             types.UID
 	Serial          int
 	Hash, AttemptID string
+	Permit          v1alpha1.Permit
 	// ReceivedAt is when Hash arrived.
 	ReceivedAt time.Time
 	// Report is the last one that the server acknowledged, at ReportedAt.
@@ -55,7 +57,16 @@ type State struct {
 // Reported says whether the agent has nothing left to report. The end of an attempt
 // alone needs no report.
 func (s State) Reported() bool {
-	return s.Report.Name != "" && (s.Hash == "" || s.answeredBy(s.Report))
+	return s.Report.Name != "" && (s.Hash == "" || s.answeredBy(s.Report)) && !s.owesEcho(s.Report)
+}
+
+func (s State) owesEcho(report v1alpha1.ComponentStatus) bool {
+	return s.Permit.ID != "" && s.Permit.ID != report.ObservedPermitID
+}
+
+// waitsForPermit says whether the server knows what the agent needs, and has not answered.
+func (s State) waitsForPermit() bool {
+	return s.Report.Needs != nil && s.Report.Needs.Hash == s.Hash && !s.owesEcho(s.Report)
 }
 
 func (s State) answeredBy(report v1alpha1.ComponentStatus) bool {
@@ -102,22 +113,14 @@ func (a *Agent) report(ctx context.Context) {
 	backoff := a.newBackoff()
 	for ctx.Err() == nil {
 		state := a.State()
-		if state.UID == "" || state.Reported() {
+		if state.UID == "" || state.Reported() && held.Needs == nil || state.waitsForPermit() {
 			select {
 			case <-a.changed:
 			case <-ctx.Done():
 			}
 			continue
 		}
-		if state.Hash != "" && !state.answeredBy(held) {
-			if a.options.Apply != nil {
-				a.options.Apply(ctx, a.Name)
-			}
-			held = v1alpha1.ComponentStatus{
-				Name: Component, Result: v1alpha1.ResultApplied, BootID: a.bootID,
-				ObservedHash: state.Hash, AppliedHash: state.Hash, ObservedAttemptID: state.AttemptID,
-			}
-		}
+		held = a.next(ctx, state, held)
 		if err := a.write(ctx, state.UID, held); err != nil {
 			a.update(func(s *State) { s.LastError = err })
 			Pause(ctx, backoff.Step())
@@ -129,6 +132,28 @@ func (a *Agent) report(ctx context.Context) {
 		}
 		a.update(func(s *State) { s.Report, s.ReportedAt = held, time.Now() })
 	}
+}
+
+// next does what the state asks for, and returns the report that follows held.
+func (a *Agent) next(ctx context.Context, state State, held v1alpha1.ComponentStatus) v1alpha1.ComponentStatus {
+	permitted := state.owesEcho(held) && state.Permit.Hash == state.Hash
+	held.Needs, held.ObservedPermitID = nil, cmp.Or(state.Permit.ID, held.ObservedPermitID)
+	if state.Hash == "" || state.answeredBy(held) {
+		return held
+	}
+	if held.AppliedHash != "" && held.AppliedHash != state.Hash && a.options.Reboots != nil && a.options.Reboots(a.Name) {
+		if !permitted {
+			held.Needs = &v1alpha1.Need{Hash: state.Hash, Disruption: v1alpha1.DisruptionReboot}
+			return held
+		}
+		a.options.Reboot(ctx, a.Name)
+	}
+	if a.options.Apply != nil {
+		a.options.Apply(ctx, a.Name)
+	}
+	held.Result, held.BootID = v1alpha1.ResultApplied, a.bootID
+	held.ObservedHash, held.AppliedHash, held.ObservedAttemptID = state.Hash, state.Hash, state.AttemptID
+	return held
 }
 
 func (a *Agent) write(ctx context.Context, uid types.UID, report v1alpha1.ComponentStatus) error {

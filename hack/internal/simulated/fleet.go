@@ -34,6 +34,10 @@ type Options struct {
 	Received func(ctx context.Context, node string, config *v1alpha1.NodeConfig)
 	// Apply simulates applying a config or answering an attempt. The report is sent after it returns.
 	Apply func(ctx context.Context, node string)
+	// Reboots says whether the node needs a permit for each config after its first. Reboot
+	// then simulates its use, before Apply.
+	Reboots func(node string) bool
+	Reboot  func(ctx context.Context, node string)
 	// Acknowledged gets each report that the server has accepted.
 	Acknowledged func(node string, report v1alpha1.ComponentStatus)
 }

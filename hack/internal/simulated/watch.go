@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/utils/ptr"
 
 	"nodeconfig.dev/nodeconfig/apis/nodeconfig/v1alpha1"
 	"nodeconfig.dev/nodeconfig/internal/agent/cluster"
@@ -115,7 +116,7 @@ func (a *Agent) receive(ctx context.Context, config *v1alpha1.NodeConfig) {
 	a.update(func(s *State) {
 		s.UID = config.UID
 		if component := ComponentOf(config); component.Hash != "" {
-			s.AttemptID = component.AttemptID
+			s.AttemptID, s.Permit = component.AttemptID, ptr.Deref(component.Permit, v1alpha1.Permit{})
 			if s.Hash != component.Hash {
 				s.Hash, s.Serial, s.ReceivedAt = component.Hash, SerialOf(component.Config), time.Now()
 			}

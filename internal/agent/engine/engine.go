@@ -27,6 +27,9 @@ type Plan struct {
 	Resources []Resource
 	// Restorers must cover every kind that the component has ever managed.
 	Restorers []Restorer
+	// Partial is set if the config has more resources than these. Only what a later
+	// config has brought is then put back.
+	Partial bool
 	// Always are actions that run even if nothing differs.
 	Always []Action
 	Actor  Actor

@@ -47,7 +47,7 @@ func (t *transaction) planTasks(ctx context.Context) {
 	}
 	if t.request.Cause != handler.CauseDrift {
 		for _, key := range slices.Sorted(maps.Keys(t.before.Records)) {
-			if !named[key] {
+			if !named[key] && (!t.plan.Partial || t.before.Records[key].AdoptedFrom == t.request.Hash) {
 				t.planLeaving(ctx, key)
 			}
 		}

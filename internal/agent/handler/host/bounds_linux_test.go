@@ -116,3 +116,15 @@ func TestResourceHasOneOwner(t *testing.T) {
 	second.apply(`files: {/etc/d/a: {content: b}}`)
 	second.remove(began)
 }
+
+func TestResourceThatIsNoLongerAllowedDoesNotBlockTheRestOfARestore(t *testing.T) {
+	n := newNode(t)
+	n.apply(`{files: {/etc/a: {content: good}, /etc/d/b: {content: good}}, directories: {/etc/d: {prune: true}}}`)
+	n.Allow.Paths = []string{"/etc/a", "/etc/c", "/etc/d"}
+	n.start()
+	report := n.try(`files: {/etc/a: {content: bad}, /etc/c: {content: bad, onChange: {run: [/bin/sh, -c, "exit 1"]}}}`)
+	assert.Contains(t, report.Message, "could not be restored")
+	assert.Contains(t, report.Message, "/etc/d/b is not in allow.paths")
+	assert.Equal(t, "good", n.read("/etc/a"))
+	assert.NoFileExists(t, n.path("/etc/c"))
+}

@@ -2,6 +2,7 @@ package host
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -76,10 +77,14 @@ func (h *Handler) Apply(ctx context.Context, request handler.Request) ([]byte, e
 		return nil, err
 	}
 	p := h.newPlanner(request)
-	if err := p.addConfig(ctx); err != nil {
-		return nil, err
+	refused := p.addConfig(ctx)
+	if refused != nil && request.Cause != handler.CauseRollback && request.Cause != handler.CauseBoot {
+		return nil, refused
 	}
-	return nil, h.engine.Apply(ctx, request, p.plan())
+	// One resource that no longer fits the node must not keep the rest from being restored.
+	plan := p.plan()
+	plan.Partial = refused != nil
+	return nil, cmp.Or(h.engine.Apply(ctx, request, plan), refused)
 }
 
 // Remove puts every resource back, and does not need the config for that.

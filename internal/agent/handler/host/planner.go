@@ -84,7 +84,10 @@ func (p *planner) addConfig(ctx context.Context) error {
 	}
 	remembered := p.engine.Remembered(fsentry.KindName)
 	for _, d := range config.Directories {
-		note("directory:"+d.Path, p.prune(ctx, d, remembered))
+		// A file that has been refused would look as if nothing named it.
+		if first == nil {
+			note("directory:"+d.Path, p.prune(ctx, d, remembered))
+		}
 	}
 	note("files", p.addParents())
 	for _, u := range config.Units {

@@ -171,7 +171,8 @@ spec:
                         a window, to go back after a failure.
                       type: boolean
                     overdue:
-                      description: overdue is true while the node is past rebootDeadline.
+                      description: overdue is true while the node is past its reboot
+                        timeout.
                       type: boolean
                     phase:
                       description: phase is how far it has come.

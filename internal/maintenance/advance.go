@@ -133,22 +133,20 @@ func (s *step) advanceGrants(node *nodeState) {
 	}
 	permit.Grants = grants
 	if open || !node.Ready && len(grants) > 0 {
-		s.watchReboot(node)
+		s.watchDeadline(node)
 	} else {
 		s.soak(node)
 	}
 }
 
-func (s *step) watchReboot(node *nodeState) {
+func (s *step) watchDeadline(node *nodeState) {
 	permit := node.permit
-	if permit.RebootDeadline == nil {
-		return
-	}
-	if node.BootID != permit.BootID && permit.Boots < maxBoots {
+	if permit.RebootDeadline != nil && node.BootID != permit.BootID && permit.Boots < maxBoots {
 		permit.BootID, permit.Boots, permit.RebootDeadline = node.BootID, permit.Boots+1, s.after(node.rebootTimeout())
 	}
 	was := permit.Overdue
-	if permit.Overdue = s.due(permit.RebootDeadline.Time); permit.Overdue && !was {
+	deadline, _ := node.deadline()
+	if permit.Overdue = s.due(deadline); permit.Overdue && !was {
 		s.tell(node, EventNotBack, Standing{Permit: permit}.describePermit())
 	}
 }

@@ -120,6 +120,8 @@ func (s Standing) describePermit() string {
 		return "uncordoned; the rollout of " + names + " has yet to accept the node"
 	case p.Overdue && p.RebootDeadline != nil:
 		return fmt.Sprintf("not back by %s; it stays cordoned and counted until its agent reports or the Node is deleted", formatTime(p.RebootDeadline.Time))
+	case p.Overdue:
+		return "not back in service within the reboot timeout; it stays cordoned and counted until its agent finishes or the Node is deleted"
 	case names == "":
 		return "the agents have reported; waiting for the Node to be Ready"
 	case p.RebootDeadline != nil:

@@ -182,6 +182,21 @@ func TestRebootDeadlineStartsAgainForTwoBootsOnly(t *testing.T) {
 	}
 }
 
+func TestSilenceStallsThePolicyWithOrWithoutAReboot(t *testing.T) {
+	for _, disruption := range []nodeconfigv1alpha1.Disruption{nodeconfigv1alpha1.DisruptionDrain, nodeconfigv1alpha1.DisruptionReboot} {
+		in := draining(t, "rebootTimeoutSeconds: 600", "")
+		in.Nodes[0].Reports[0].Needs.Disruption = disruption
+		in.Ledger = Step(in).Ledger
+		out := Step(in)
+		assert.Empty(t, out.Events, disruption)
+		in.Now = out.WakeAt
+		out = Step(in)
+		_, summary := out.Summarize(out.Groups[0])
+		assert.Equal(t, configv1alpha1.ReasonNodeNotBack, summary.Reason, disruption)
+		assert.Contains(t, summary.Message, "n0 is not back", disruption)
+	}
+}
+
 func TestOfferIsServedOnlyWhileItIsStillNeeded(t *testing.T) {
 	for name, edit := range map[string]func(*Node){
 		"":                    func(*Node) {},

@@ -121,7 +121,7 @@ type NodePermit struct {
 	// +optional
 	Boots int32 `json:"boots,omitempty"`
 
-	// overdue is true while the node is past rebootDeadline.
+	// overdue is true while the node is past its reboot timeout.
 	// +optional
 	Overdue bool `json:"overdue,omitempty"`
 }

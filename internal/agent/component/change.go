@@ -64,6 +64,10 @@ func (r *Runner) change(ctx context.Context, want state.Attempt, retry bool) {
 		r.takePermit(permit, need)
 	}
 	want.Disruption = need.Disruption
+	if effect.moot {
+		// Applying it disrupts nothing, but a restore always runs the handler.
+		want.Disruption = string(v1alpha1.DisruptionDrain)
+	}
 	if want.Hash == before.LastGood.Hash {
 		want.Disruption = before.LastGood.Disruption
 	}

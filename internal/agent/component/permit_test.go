@@ -257,6 +257,49 @@ func TestNothingIsDisruptedIfNothingDiffers(t *testing.T) {
 	})
 }
 
+func TestRestoreNeedsADrainEvenIfTheChangeDidNot(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.options.Handler, r.options.Compares = rigDiffer{(*rigHandler)(r)}, true
+		r.startDisruptive(reboots)
+		r.set(func() { r.running = "b" })
+		r.desire("b", "1")
+		r.set(func() { r.unhealthy = true })
+		r.advance(time.Minute)
+		assert.Empty(t, r.calls)
+		assert.Equal(t, &v1alpha1.Need{Hash: "b", Disruption: drain, Restore: true}, r.latest().Needs)
+		r.permit("p1")
+		assert.Equal(t, []string{"apply a"}, r.calls)
+		assert.Equal(t, "p1", r.latest().ObservedPermitID)
+	})
+}
+
+func TestFailingRestoreIsNotRepeatedOnceItsPermitIsReturned(t *testing.T) {
+	for _, next := range []string{"c", "a"} {
+		t.Run(next, func(t *testing.T) {
+			withRig(t, func(t *testing.T, r *rig) {
+				r.startDisruptive(drain)
+				r.desire("b", "1")
+				r.permit("p1")
+				r.set(func() { r.unhealthy, r.handlerDown = true, true })
+				r.advance(time.Minute)
+				r.permit("p2")
+				r.set(func() { r.calls = nil })
+				r.desire("c", "2")
+				require.Equal(t, "p2", r.latest().ObservedPermitID)
+				r.advance(time.Hour)
+				r.start()
+				r.desire(next, "3")
+				r.advance(time.Hour)
+				assert.Empty(t, r.calls)
+
+				r.set(func() { r.unhealthy, r.handlerDown = false, false })
+				r.permit("p3")
+				assert.Equal(t, "Applied "+next+"@3 runs="+next, r.summary())
+			})
+		})
+	}
+}
+
 func TestRepairDrainsAndNeverReboots(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		r.compareDrift(true)

@@ -219,6 +219,8 @@ func (r *Runner) step(ctx context.Context, view cluster.View) {
 	// A restore under a permit comes first. If it keeps failing, a third config may be the fix.
 	if r.state.Permit.Open && want != nil && want.Hash != r.state.LastGood.Hash && want.Hash != r.state.Outcome.Hash {
 		r.finishPermit(r.state.Permit.ID)
+		// The workloads return now, so the restore is not repeated.
+		r.state.PartiallyAppliedKept = r.state.PartiallyApplied != nil
 	}
 	if r.waitsForPermit(want) || r.state.Permit.Open {
 		want = nil

@@ -129,6 +129,9 @@ func (r *Runner) checksWhileRunning() []check.Check {
 	checks := slices.DeleteFunc(r.checksAfterApply(lastGood), func(c check.Check) bool {
 		return c.APIServer && r.state.Fallback == nil && !slices.Contains(lastGood.PreexistingFailures, c.Name)
 	})
+	if lastGood.Disruption != "" {
+		checks = outlastingOutages(checks)
+	}
 	return withoutRetries(checks, lastGood.PreexistingFailures)
 }
 

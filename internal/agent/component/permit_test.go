@@ -246,6 +246,23 @@ func TestFailureInTheSoakDrainsAgainUnlessTheNodeIsCutOff(t *testing.T) {
 	}
 }
 
+func TestRestartOfKubeAPIServerInTheSoakRebootsNothing(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.options.Checks[1].RetryInterval = 3 * time.Second
+		r.startDisruptive(reboots)
+		r.desire("b", "1")
+		r.permit("p1")
+		r.boot()
+		r.desire("b", "1")
+		r.set(func() { r.calls, r.apiDown = nil, true })
+		r.advance(time.Minute)
+		r.set(func() { r.apiDown = false })
+		r.advance(time.Minute)
+		assert.Empty(t, r.calls)
+		assert.Equal(t, "Applied b@1 runs=b", r.summary())
+	})
+}
+
 func TestNothingIsDisruptedIfNothingDiffers(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		r.options.Handler, r.options.Compares = rigDiffer{(*rigHandler)(r)}, true

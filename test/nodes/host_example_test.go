@@ -132,7 +132,8 @@ func (f *hostFleet) assertEnforced() {
 func (f *hostFleet) breakByHand(n *realnodes.Node) {
 	before, repairs, containerd := stateOf(n), repairsOf(f.Cluster, n), invocation(n, "containerd")
 	// The module takes its sysctl along. The edit comes last, because it starts a comparison.
-	n.Run(`sysctl --write net.core.somaxconn=128; systemctl disable --now chrony; rmmod ip_vs
+	// systemctl would also rename SysV links, which mean nothing to systemd or to the agent.
+	n.Run(`sysctl --write net.core.somaxconn=128; SYSTEMCTL_SKIP_SYSV=1 systemctl disable --now chrony; rmmod ip_vs
 echo 'server by.hand.example.com' >>/etc/chrony/chrony.conf`)
 	realnodes.Eventually(f.t, func(t *assert.CollectT) {
 		_, err := n.Try("! grep -q by.hand /etc/chrony/chrony.conf")

@@ -80,6 +80,9 @@ func (f *hostFleet) step(name string, run func(*testing.T, *hostFleet)) {
 		run(t, &bound)
 	})
 	if !passed {
+		// The agents still run, and later tests need the nodes as they were.
+		_, err := f.TryKubectl("", "delete", "clusterconfigs", "--all")
+		assert.NoError(f.t, err)
 		f.t.FailNow()
 	}
 }

@@ -83,7 +83,7 @@ func TestHostUnitsAndModules(t *testing.T) {
 	run("a unit that someone has linked and enabled by hand",
 		`printf `+demoUnit+` >/opt/demo.service; systemctl link /opt/demo.service; systemctl add-wants graphical.target demo.service; systemctl start demo`,
 		"systemctl disable --now demo; rm /opt/demo.service",
-		func(t *testing.T, _ *realnodes.Cluster, n *realnodes.Node, set func(string)) {
+		func(_ *testing.T, _ *realnodes.Cluster, n *realnodes.Node, set func(string)) {
 			set(`units: {demo.service: {enabled: false, running: false}}`)
 			n.Run("test ! -L /etc/systemd/system/graphical.target.wants/demo.service; ! systemctl is-active demo")
 		})

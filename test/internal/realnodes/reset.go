@@ -12,6 +12,8 @@ const resetCluster = `kinds=clusterconfigs,componentpolicies
 kubectl delete $kinds --all --wait=false
 kubectl get $kinds -o name | xargs -r kubectl patch --type=merge -p '{"metadata":{"finalizers":null}}' || true
 kubectl delete $kinds,componentreleases,configrevisions,nodereports --all
+# A reconciler that has not seen all of that yet may write a release again.
+while [ -n "$(kubectl get componentreleases -o name)" ]; do kubectl delete componentreleases,configrevisions --all; done
 kubectl delete secrets --namespace=nodeconfig-secrets --all --wait=false`
 
 // reset runs last in each test, after its agents have stopped.

@@ -145,7 +145,7 @@ func TestArgoCDHealthCheckInstallsBesideOtherSettings(t *testing.T) {
 	output := c.Kubectl("patch", "configmap", "argocd-cm", "--type=merge", "--patch-file", harness.Path(t, "artifacts", "argocd", "argocd-cm.yaml"), "-o", "json")
 	require.NoError(t, json.Unmarshal([]byte(output), &patched))
 	assert.Equal(t, "kept", patched.Data["url"])
-	assert.Len(t, patched.Data, 3)
+	assert.Len(t, patched.Data, 4)
 }
 
 func TestArgoCDCommandsExcludeEveryKindButClusterConfigAndKeepOtherExclusions(t *testing.T) {

@@ -188,7 +188,8 @@ func bondOptionsTo(options bondOptions) setting {
 		},
 		apply: func(link netlink.Link) error {
 			update := netlink.NewLinkBond(ownAttrs(link.Attrs().Name, nil))
-			update.Index, update.Miimon, update.XmitHashPolicy = link.Attrs().Index, options.miimon, policy
+			// With an index too, the kernel would take the name for a rename, which it refuses while the bond is up.
+			update.Miimon, update.XmitHashPolicy = options.miimon, policy
 			if rateDiffers(link) {
 				// The kernel changes the rate only while the bond is down.
 				update.LacpRate = rate

@@ -151,6 +151,10 @@ func (r *Runner) fail(ctx context.Context, want state.Attempt, failure *handler.
 	r.state.Pending = nil
 	before := r.state.Outcome
 	r.recordOutcome(want, failure)
+	if want.Disruption != "" && !failure.Untouched && !r.state.Permit.Open && r.state.RestoreNeeds == nil && r.state.BootID == r.BootID {
+		// The change found nothing to do and so had no permit, but going back does disrupt.
+		r.state.RestoreNeeds = &state.Need{Hash: want.Hash, Disruption: string(v1alpha1.DisruptionDrain), Restore: true}
+	}
 	disruptive := r.state.Permit.Open || r.state.RestoreNeeds != nil
 	if disruptive {
 		r.remember(r.state.Outcome)

@@ -17,6 +17,7 @@ import (
 
 	"nodeconfig.dev/nodeconfig/apis/nodeconfig/v1alpha1"
 	"nodeconfig.dev/nodeconfig/internal/agent/cluster"
+	"nodeconfig.dev/nodeconfig/internal/agent/handler"
 )
 
 const (
@@ -315,6 +316,23 @@ func TestFailingRestoreIsNotRepeatedOnceItsPermitIsReturned(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestChangeThatNeededNoPermitAsksForOneBeforeItIsUndone(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.options.Handler, r.options.Compares = rigDiffer{(*rigHandler)(r)}, true
+		r.startDisruptive(drain)
+		r.options.Checks[0].Probe = func(_ context.Context, request handler.Request) error {
+			return map[string]error{"b": errors.New("unwell")}[request.Hash]
+		}
+		r.set(func() { r.running = "b" })
+		r.desire("b", "1")
+		assert.Empty(t, r.calls)
+		assert.Equal(t, &v1alpha1.Need{Hash: "b", Disruption: drain, Restore: true}, r.latest().Needs)
+		r.permit("p1")
+		assert.Equal(t, []string{"apply a"}, r.calls)
+		assert.Equal(t, "Failed b@1 runs=a HealthCheckFailed", r.summary())
+	})
 }
 
 func TestRepairDrainsAndNeverReboots(t *testing.T) {

@@ -68,12 +68,8 @@ func (r *Runner) checkBeforeChange(ctx context.Context, want state.Attempt) (pre
 	checks := slices.DeleteFunc(r.checksAfterApply(want.Snapshot), func(c check.Check) bool {
 		return c.Definition != "" && !slices.ContainsFunc(current, func(other check.Check) bool { return other.Definition == c.Definition })
 	})
-	for i, c := range checks {
-		// Waiting is safe now, and a change that goes on without this check is not.
-		if c.APIServer {
-			checks[i].Retries = max(c.Retries, patientRetries)
-		}
-	}
+	// Waiting is safe now, and a change that goes on without this check is not.
+	checks = withAPIServerRetries(checks, patientRetries)
 	for _, failed := range check.RunAll(ctx, withoutRetries(checks, lastGood.PreexistingFailures), r.request(lastGood, false)) {
 		preexisting = append(preexisting, failed.Name)
 		disconnected = disconnected || failed.APIServer
@@ -130,9 +126,19 @@ func (r *Runner) checksWhileRunning() []check.Check {
 		return c.APIServer && r.state.Fallback == nil && !slices.Contains(lastGood.PreexistingFailures, c.Name)
 	})
 	if lastGood.Disruption != "" {
-		checks = outlastingOutages(checks)
+		checks = withAPIServerRetries(checks, cutOffRetries)
 	}
 	return withoutRetries(checks, lastGood.PreexistingFailures)
+}
+
+// withAPIServerRetries gives the kube-apiserver check at least this many retries.
+func withAPIServerRetries(checks []check.Check, retries int) []check.Check {
+	for i, c := range checks {
+		if c.APIServer {
+			checks[i].Retries = max(c.Retries, retries)
+		}
+	}
+	return checks
 }
 
 // withoutRetries avoids waiting for checks that are expected to fail.

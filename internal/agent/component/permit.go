@@ -16,8 +16,10 @@ import (
 // maxRemembered is how many failed disruptive configs the state keeps.
 const maxRemembered = 8
 
-// cutOffRetries take 90 s by default, or 3 min if packets are dropped. Kubernetes waits
-// 5 min before it evicts the Pods of an unreachable node.
+// cutOffRetries are for a node that has its workloads, and would be disrupted with no
+// drain if it took a restart of kube-apiserver for being cut off. They take 90 s by
+// default, or 3 min if packets are dropped. Kubernetes waits 5 min before it evicts the
+// Pods of an unreachable node.
 const cutOffRetries = 30
 
 // effect is what a change would do to the node.
@@ -149,24 +151,13 @@ func (r *Runner) awaitRestore(ctx context.Context, checkDue bool) {
 	}
 	if permit == nil {
 		checks := slices.DeleteFunc(slices.Clone(r.Checks), func(c check.Check) bool { return !c.APIServer })
-		cutOff := len(check.RunAll(ctx, outlastingOutages(checks), handler.Request{})) > 0
+		cutOff := len(check.RunAll(ctx, withAPIServerRetries(checks, cutOffRetries), handler.Request{})) > 0
 		r.markChecked()
 		if !cutOff || ctx.Err() != nil {
 			return
 		}
 	}
 	r.restoreWithPermit(context.WithoutCancel(ctx), permit)
-}
-
-// outlastingOutages is for a node that has its workloads, and would be disrupted with no
-// drain if it took a restart of kube-apiserver for being cut off.
-func outlastingOutages(checks []check.Check) []check.Check {
-	for i, c := range checks {
-		if c.APIServer {
-			checks[i].Retries = max(c.Retries, cutOffRetries)
-		}
-	}
-	return checks
 }
 
 // restoreWithPermit takes nil for the permit of the change itself, which allows one restore.

@@ -34,13 +34,13 @@ type Differ interface {
 // Difference is one way in which the node is not as its config says.
 type Difference struct {
 	// Resource is a kind and a name, such as file:/etc/motd.
-	Resource string `json:"resource"`
-	Message  string `json:"message,omitempty"`
-	Diff     string `json:"diff,omitempty"`
+	Resource string
+	Message  string
+	Diff     string
 	// ReportOnly is set if Apply would not correct it.
-	ReportOnly bool `json:"-"`
+	ReportOnly bool
 	// Disruptive is set if correcting it needs a permit.
-	Disruptive bool `json:"-"`
+	Disruptive bool
 }
 
 // Previewer is a Handler that can tell what a change would do, and change nothing.

@@ -68,7 +68,9 @@ func TestChecksFailOnARealCluster(t *testing.T) {
 		_, err := configs.Get(ctx, configName, metav1.GetOptions{})
 		assert.True(t, apierrors.IsNotFound(err))
 	})
-	forgive()
+	// Nodes are served Absent until the next rollout reaches them. The removal is therefore
+	// not forgiven: only the first violation of each kind ends a rollout.
+	require.NotErrorIs(t, s.ledger.broken(), errFalseRollback)
 
 	// Every node is a canary that keeps its slot, so this node holds a slot when it turns NotReady.
 	s.policy.CanaryNodes, s.policy.CanarySeconds = new(int32(s.nodes)), new(int32(3600))

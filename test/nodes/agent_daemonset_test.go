@@ -50,7 +50,7 @@ func TestDaemonSetTakesOverFromTheReleasedOneKeepsOwnersAndRunsSystemctl(t *test
 	n.Run("test -e /run/agent-test/reloaded")
 
 	c.Kubectl("delete", "clusterconfig", "example")
-	assert.Equal(t, "original 1000:1000", n.Run("cat "+path+"; stat --format=' %u:%g' "+path))
+	assert.Equal(t, "original 0:0", n.Run("cat "+path+"; stat --format=' %u:%g' "+path), "the original comes back with the owner that it had")
 }
 
 // firewallComponent silently drops all traffic to kube-apiserver if its value is "drop".

@@ -9,28 +9,20 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestAbandonedWritesLeaveTheTargetAndDoNotPileUp(t *testing.T) {
+func TestWriteReplacesTheTargetAndWhatAKillLeftBehind(t *testing.T) {
 	dir := t.TempDir()
-	target := filepath.Join(dir, "daemon.toml")
-	requireContent := func(want string, files int) {
-		data, err := os.ReadFile(target)
-		require.NoError(t, err)
-		assert.Equal(t, want, string(data))
-		entries, err := os.ReadDir(dir)
-		require.NoError(t, err)
-		assert.Len(t, entries, files)
-	}
-	require.NoError(t, Write(target, []byte("old"), 0o400))
-	for range 3 {
-		staged, err := Stage(target, []byte("abandoned"), 0o400)
-		require.NoError(t, err)
-		assert.Equal(t, ".toml", filepath.Ext(staged.Path))
-	}
-	requireContent("old", 2)
+	target := filepath.Join(dir, "state.json")
+	require.NoError(t, os.WriteFile(target, []byte("old"), 0o644))
+	require.NoError(t, os.WriteFile(temporaryPath(target), []byte("half-written"), 0o644))
 
-	require.NoError(t, Write(target, []byte("new"), 0o666))
-	requireContent("new", 1)
-	info, err := os.Stat(target)
+	require.NoError(t, Write(target, []byte("new")))
+	data, err := os.ReadFile(target)
 	require.NoError(t, err)
-	assert.Equal(t, os.FileMode(0o666), info.Mode(), "the umask plays no part")
+	assert.Equal(t, "new", string(data))
+	entries, err := os.ReadDir(dir)
+	require.NoError(t, err)
+	require.Len(t, entries, 1)
+	info, err := entries[0].Info()
+	require.NoError(t, err)
+	assert.Equal(t, os.FileMode(0o600), info.Mode())
 }

@@ -2,11 +2,5 @@
 
 package atomicfile
 
-import "os"
-
-// Only Unix can sync a directory or change a file's owner.
-
-// SyncDir does nothing.
+// SyncDir does nothing, because only Unix can sync a directory.
 func SyncDir(string) error { return nil }
-
-func copyOwner(*os.File, string) error { return nil }

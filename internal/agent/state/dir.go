@@ -98,7 +98,7 @@ func (d *Dir) Write(name string, value any) error {
 	if err != nil {
 		return err
 	}
-	return atomicfile.Write(d.Path(name), append(file, '\n'), 0o600)
+	return atomicfile.Write(d.Path(name), append(file, '\n'))
 }
 
 // Remove deletes a file, if it exists.

@@ -122,7 +122,7 @@ var rules = map[string]rule{
 	"internal/agent/hostroot":         {},
 	"internal/agent/process":          {},
 	"internal/agent/settings":         {may: apiTypes, never: clients},
-	"internal/agent/state":            {may: patterns{"internal/agent/atomicfile"}},
+	"internal/agent/state":            {may: apiTypes.and("internal/agent/atomicfile")},
 
 	// The plugin.
 	"cmd/kubectl-nodeconfig":      {may: patterns{"internal/plugin"}, neverLinks: server.and("internal/agent/...")},

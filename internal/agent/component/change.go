@@ -34,7 +34,7 @@ func (r *Runner) change(ctx context.Context, want state.Attempt, retry bool) {
 		r.fail(ctx, want, failure)
 		return
 	}
-	need := state.Need{Hash: want.Hash, Disruption: string(effect.disruption)}
+	need := v1alpha1.Need{Hash: want.Hash, Disruption: effect.disruption}
 	if effect.disruption != "" && r.permitFor(need) == nil {
 		r.waiting = &waiting{need: need, previewAt: time.Now().Add(r.RefreshInterval)}
 		return
@@ -66,7 +66,7 @@ func (r *Runner) change(ctx context.Context, want state.Attempt, retry bool) {
 	want.Disruption = need.Disruption
 	if effect.moot {
 		// Applying it disrupts nothing, but a restore always runs the handler.
-		want.Disruption = string(v1alpha1.DisruptionDrain)
+		want.Disruption = v1alpha1.DisruptionDrain
 	}
 	if want.Hash == before.LastGood.Hash {
 		want.Disruption = before.LastGood.Disruption
@@ -143,7 +143,7 @@ func (r *Runner) succeed(want state.Attempt) {
 
 func (r *Runner) markRestored() {
 	r.state.PartiallyApplied, r.state.PartiallyAppliedKept, r.state.RestoreError = nil, false, ""
-	r.state.BootID, r.state.Handler = r.BootID, r.Fingerprint
+	r.state.BootID, r.state.Handler, r.state.Abandoned = r.BootID, r.Fingerprint, state.Abandoned{}
 }
 
 // fail records that want has failed, and undoes whatever it did to the node.
@@ -151,16 +151,15 @@ func (r *Runner) fail(ctx context.Context, want state.Attempt, failure *handler.
 	r.state.Pending = nil
 	before := r.state.Outcome
 	r.recordOutcome(want, failure)
-	if want.Disruption != "" && !failure.Untouched && !r.state.Permit.Open && r.state.RestoreNeeds == nil && r.state.BootID == r.BootID {
-		// The change found nothing to do and so had no permit, but going back does disrupt.
-		r.state.RestoreNeeds = &state.Need{Hash: want.Hash, Disruption: string(v1alpha1.DisruptionDrain), Restore: true}
+	if !failure.Untouched {
+		r.askToRestore(want)
 	}
 	disruptive := r.state.Permit.Open || r.state.RestoreNeeds != nil
 	if disruptive {
 		r.remember(r.state.Outcome)
 	}
 	if !failure.Untouched {
-		if p := &r.state.Permit; p.Open && p.Reboots && p.BootID != r.BootID {
+		if p := &r.state.Permit; p.Open && p.Reboots && (p.BootID != r.BootID || r.owesReboot()) {
 			p.RebootOwed = true
 		}
 		// A removal that fails leaves the same config behind as before.

@@ -31,7 +31,7 @@ type effect struct {
 
 // waiting is a change that has asked for a permit.
 type waiting struct {
-	need state.Need
+	need v1alpha1.Need
 	// previewAt is when to find out again whether it still needs one.
 	previewAt time.Time
 }
@@ -46,7 +46,7 @@ func strongest(a, b v1alpha1.Disruption) v1alpha1.Disruption {
 // preview finds out what applying want would do, and changes nothing.
 func (r *Runner) preview(ctx context.Context, want state.Attempt) (effect, *handler.Failure) {
 	reapply := want.Hash == r.state.LastGood.Hash
-	if reapply && r.state.BootID != r.BootID {
+	if reapply && r.state.BootID != r.BootID && !r.restoreAbandoned() {
 		return effect{}, nil // Bringing the config back after a reboot never needs a permit.
 	}
 	found := handler.Effect{Changes: true}
@@ -66,11 +66,14 @@ func (r *Runner) preview(ctx context.Context, want state.Attempt) (effect, *hand
 			found.Changes = err != nil || len(differences) > 0
 		}
 	}
-	if !found.Changes {
+	if !found.Changes && !r.owesReboot() {
 		return effect{moot: r.Disruption != ""}, nil
 	}
 	disruption := strongest(r.Disruption, v1alpha1.Disruption(found.Disruption))
-	if reapply && disruption != "" {
+	switch {
+	case r.owesReboot():
+		disruption = v1alpha1.DisruptionReboot
+	case reapply && disruption != "":
 		disruption = v1alpha1.DisruptionDrain // A repair never reboots.
 	}
 	if disruption == v1alpha1.DisruptionReboot && r.Rebooter.Refusal != nil {
@@ -89,19 +92,19 @@ func (r *Runner) servedPermit(view cluster.View) *v1alpha1.Permit {
 }
 
 // permitFor returns the served permit if it allows what need asks for.
-func (r *Runner) permitFor(need state.Need) *v1alpha1.Permit {
+func (r *Runner) permitFor(need v1alpha1.Need) *v1alpha1.Permit {
 	view, _ := r.View()
 	permit := r.servedPermit(view)
-	if permit == nil || permit.Hash != need.Hash || !permit.Disruption.Covers(v1alpha1.Disruption(need.Disruption)) {
+	if permit == nil || permit.Hash != need.Hash || !permit.Disruption.Covers(need.Disruption) {
 		return nil
 	}
 	return permit
 }
 
 // takePermit opens the permit. The caller saves the state before it changes the node.
-func (r *Runner) takePermit(permit *v1alpha1.Permit, need state.Need) {
+func (r *Runner) takePermit(permit *v1alpha1.Permit, need v1alpha1.Need) {
 	r.Log.Info("Using a permit", "id", permit.ID, "hash", need.Hash, "disruption", need.Disruption)
-	r.state.Permit = state.Permit{ID: permit.ID, Open: true, BootID: r.BootID, Reboots: need.Disruption == string(v1alpha1.DisruptionReboot)}
+	r.state.Permit = state.Permit{ID: permit.ID, Open: true, BootID: r.BootID, Reboots: need.Disruption == v1alpha1.DisruptionReboot}
 }
 
 // waitsForPermit reports whether want must not be looked at again yet.
@@ -131,12 +134,35 @@ func (r *Runner) refuseRemembered(want state.Attempt) (refused bool) {
 	return false
 }
 
-// failInSoak undoes a config that has passed its first checks. If that disrupts, the
-// node has its workloads back by now and needs another drain, unless it is cut off.
-func (r *Runner) failInSoak(ctx context.Context, want state.Attempt, failure *handler.Failure) {
-	if disruption := r.state.LastGood.Disruption; disruption != "" {
-		r.state.RestoreNeeds = &state.Need{Hash: want.Hash, Disruption: disruption, Restore: true}
+// askToRestore makes the restore wait for a permit if undoing failed would disrupt a node
+// that has its workloads: in a soak, or after a change that found nothing to do.
+func (r *Runner) askToRestore(failed state.Attempt) {
+	awaitsBootConfig := r.state.LastGood.Present() && r.state.BootID != r.BootID
+	if failed.Disruption == "" || r.state.Permit.Open || r.state.RestoreNeeds != nil || awaitsBootConfig {
+		return
 	}
+	disruption := v1alpha1.DisruptionDrain
+	if r.state.Fallback != nil && failed.Hash == r.state.LastGood.Hash {
+		disruption = failed.Disruption
+	}
+	r.state.RestoreNeeds = &v1alpha1.Need{Hash: failed.Hash, Disruption: disruption, Restore: true}
+}
+
+// abandonRestore returns the permit of a restore that keeps failing. The workloads
+// come back then, so the restore is not repeated.
+func (r *Runner) abandonRestore() {
+	r.state.Abandoned = state.Abandoned{BootID: r.BootID, RebootOwed: r.state.Permit.RebootOwed}
+	r.state.PartiallyAppliedKept = r.state.PartiallyApplied != nil
+	r.finishPermit(r.state.Permit.ID)
+}
+
+func (r *Runner) restoreAbandoned() bool { return r.state.Abandoned.BootID == r.BootID }
+
+// owesReboot reports whether the next change must reboot, because the restore never did.
+func (r *Runner) owesReboot() bool { return r.restoreAbandoned() && r.state.Abandoned.RebootOwed }
+
+// failInSoak undoes a config that has passed its first checks. A node that is cut off cannot wait for a drain.
+func (r *Runner) failInSoak(ctx context.Context, want state.Attempt, failure *handler.Failure) {
 	r.inTurn(func() { r.fail(ctx, want, failure) })
 	if r.state.RestoreNeeds != nil && failure.Disconnected {
 		r.restoreWithPermit(ctx, nil)
@@ -166,7 +192,7 @@ func (r *Runner) restoreWithPermit(ctx context.Context, permit *v1alpha1.Permit)
 	if permit != nil {
 		r.takePermit(permit, need)
 	}
-	r.state.Permit.Open, r.state.Permit.RebootOwed = true, need.Disruption == string(v1alpha1.DisruptionReboot)
+	r.state.Permit.Open, r.state.Permit.RebootOwed = true, need.Disruption == v1alpha1.DisruptionReboot
 	r.state.RestoreNeeds = nil
 	r.trySave()
 	if r.needsRestore() {
@@ -210,10 +236,10 @@ func (r *Runner) finishPermit(id string) {
 	r.state.Permit, r.state.FinishedPermit = state.Permit{ID: id}, id
 }
 
-func (r *Runner) repairNeed() state.Need {
-	return state.Need{Hash: r.state.LastGood.Hash, Disruption: string(v1alpha1.DisruptionDrain)}
+func (r *Runner) repairNeed() v1alpha1.Need {
+	return v1alpha1.Need{Hash: r.state.LastGood.Hash, Disruption: v1alpha1.DisruptionDrain}
 }
 
-func describeNeed(need *state.Need) string {
+func describeNeed(need *v1alpha1.Need) string {
 	return fmt.Sprintf("waiting for a permit (%s) for %s", need.Disruption, need.Hash)
 }

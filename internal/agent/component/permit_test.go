@@ -318,6 +318,42 @@ func TestFailingRestoreIsNotRepeatedOnceItsPermitIsReturned(t *testing.T) {
 	}
 }
 
+func TestRebootThatAFailingRestoreOwesIsMadeUpForByTheNextChange(t *testing.T) {
+	for next, calls := range map[string][]string{
+		"c":      {"apply c", "reboot", "up", "apply c"},
+		"a":      {"apply a", "reboot", "up", "apply a"},
+		"broken": {"apply broken", "apply a", "reboot", "up", "apply a"},
+	} {
+		t.Run(next, func(t *testing.T) {
+			withRig(t, func(t *testing.T, r *rig) {
+				r.startDisruptive(reboots)
+				r.desire("sick", "1")
+				r.permit("p1")
+				r.boot()
+				r.set(func() { r.handlerDown = true })
+				r.advance(70 * time.Second)
+
+				// The next config alone would need only a drain.
+				r.options.Disruption = drain
+				r.start()
+				r.desire("c", "2")
+				require.Equal(t, "p1", r.latest().ObservedPermitID)
+				r.set(func() { r.calls, r.handlerDown = nil, false })
+				r.start()
+				r.desire(next, "3")
+				r.advance(time.Hour)
+				assert.Empty(t, r.calls, "the workloads are back")
+				require.Equal(t, &v1alpha1.Need{Hash: next, Disruption: reboots}, r.latest().Needs)
+
+				r.permit("p2")
+				r.boot()
+				assert.Equal(t, calls, r.calls)
+				assert.Equal(t, "p2", r.latest().ObservedPermitID)
+			})
+		})
+	}
+}
+
 func TestChangeThatNeededNoPermitAsksForOneBeforeItIsUndone(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		r.options.Handler, r.options.Compares = rigDiffer{(*rigHandler)(r)}, true

@@ -20,12 +20,8 @@ const (
 // report is a function of the saved state alone, so a restart never changes it.
 func report(name string, s state.Component) v1alpha1.ComponentStatus {
 	outcome := s.Outcome
-	var needs *v1alpha1.Need
-	if s.Needs != nil {
-		needs = &v1alpha1.Need{Hash: s.Needs.Hash, Disruption: v1alpha1.Disruption(s.Needs.Disruption), Restore: s.Needs.Restore}
-	}
 	if outcome.Hash == "" {
-		return v1alpha1.ComponentStatus{Name: name, Needs: needs, ObservedPermitID: s.FinishedPermit}
+		return v1alpha1.ComponentStatus{Name: name, Needs: s.Needs, ObservedPermitID: s.FinishedPermit}
 	}
 	status := v1alpha1.ComponentStatus{
 		Name:              name,
@@ -34,7 +30,7 @@ func report(name string, s state.Component) v1alpha1.ComponentStatus {
 		Result:            v1alpha1.ResultApplied,
 		Reason:            outcome.Reason,
 		BootID:            outcome.BootID,
-		Needs:             needs,
+		Needs:             s.Needs,
 		ObservedPermitID:  s.FinishedPermit,
 	}
 	if s.PartiallyApplied == nil && s.RestoreError == "" {

@@ -151,7 +151,7 @@ func (r *Runner) Recover(ctx context.Context) {
 		r.inTurn(func() { r.fail(ctx, *pending, failure) })
 	case r.state.RestoreNeeds != nil && r.state.BootID != r.BootID:
 		// After a reboot the node needs a config, and one that has failed will not do.
-		if r.state.RestoreNeeds.Disruption != string(v1alpha1.DisruptionReboot) {
+		if r.state.RestoreNeeds.Disruption != v1alpha1.DisruptionReboot {
 			r.state.RestoreNeeds = nil
 		}
 		r.inTurn(func() { r.restore(ctx) })
@@ -218,9 +218,7 @@ func (r *Runner) step(ctx context.Context, view cluster.View) {
 	}
 	// A restore under a permit comes first. If it keeps failing, a third config may be the fix.
 	if r.state.Permit.Open && want != nil && want.Hash != r.state.LastGood.Hash && want.Hash != r.state.Outcome.Hash {
-		r.finishPermit(r.state.Permit.ID)
-		// The workloads return now, so the restore is not repeated.
-		r.state.PartiallyAppliedKept = r.state.PartiallyApplied != nil
+		r.abandonRestore()
 	}
 	if r.waitsForPermit(want) || r.state.Permit.Open {
 		want = nil
@@ -303,7 +301,7 @@ func (r *Runner) runs(hash string) bool {
 // waiting for the server.
 func (r *Runner) needsRestore() bool {
 	s := r.state
-	return (s.PartiallyApplied != nil && !s.PartiallyAppliedKept) || (s.LastGood.Present() && s.BootID != r.BootID && r.ApplyOnBoot)
+	return (s.PartiallyApplied != nil && !s.PartiallyAppliedKept) || (s.LastGood.Present() && s.BootID != r.BootID && r.ApplyOnBoot && !r.restoreAbandoned())
 }
 
 func (r *Runner) wantsRetry() bool {

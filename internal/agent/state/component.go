@@ -1,6 +1,10 @@
 package state
 
-import "encoding/json"
+import (
+	"encoding/json"
+
+	"nodeconfig.dev/nodeconfig/apis/nodeconfig/v1alpha1"
+)
 
 // ComponentFile is the name of the file that holds a Component.
 const ComponentFile = "state.json"
@@ -45,21 +49,23 @@ type Component struct {
 
 	// Needs is the permit that the report asks for. RestoreNeeds is the one that
 	// undoing a config that failed in its soak waits for.
-	Needs        *Need `json:"needs,omitempty"`
-	RestoreNeeds *Need `json:"restoreNeeds,omitempty"`
+	Needs        *v1alpha1.Need `json:"needs,omitempty"`
+	RestoreNeeds *v1alpha1.Need `json:"restoreNeeds,omitempty"`
 	// Permit is the latest one that the agent has taken or declined. FinishedPermit
 	// is the ID of the latest one that it is done with.
 	Permit         Permit `json:"permit,omitzero"`
 	FinishedPermit string `json:"finishedPermit,omitempty"`
+	// Abandoned is set until the node runs a good config again.
+	Abandoned Abandoned `json:"abandoned,omitzero"`
 	// FailedDisruptive has the latest configs that have failed under a permit.
 	FailedDisruptive []Outcome `json:"failedDisruptive,omitempty"`
 }
 
-// Need is a request for a permit.
-type Need struct {
-	Hash       string `json:"hash"`
-	Disruption string `json:"disruption"`
-	Restore    bool   `json:"restore,omitempty"`
+// Abandoned is a restore that kept failing until its permit was returned. It holds for one boot.
+type Abandoned struct {
+	BootID string `json:"bootID"`
+	// RebootOwed is set if that boot began with the config that failed.
+	RebootOwed bool `json:"rebootOwed,omitempty"`
 }
 
 // Permit is a permit, and how far the work under it has come. With it, that work needs no API.
@@ -96,7 +102,7 @@ type Snapshot struct {
 	SecretIDs map[string]string `json:"secretIDs,omitempty"`
 	Secrets   map[string][]byte `json:"secrets,omitempty"`
 	// Disruption is what applying the config took, and so what undoing it takes.
-	Disruption string `json:"disruption,omitempty"`
+	Disruption v1alpha1.Disruption `json:"disruption,omitempty"`
 	// PreexistingFailures names the checks that failed before this config was applied, and
 	// have not passed since.
 	PreexistingFailures []string `json:"excused,omitempty"`

@@ -2,5 +2,5 @@
 // each component, with files that carry a format version and a checksum. Every
 // later version of the agent must be able to read what this one writes.
 //
-// Of this module it may import only atomicfile.
+// Of this module it may import only atomicfile and the API types.
 package state

@@ -119,6 +119,9 @@ func (r *Runner) commit(ctx context.Context, want state.Attempt, failure *handle
 		r.fail(ctx, want, notSaved(err, false))
 		return
 	}
+	if failure == nil && want.Hash != before.LastGood.Hash {
+		r.removePrivateLog()
+	}
 	r.discover(ctx)
 	r.restartDrift(ctx)
 }

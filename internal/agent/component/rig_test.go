@@ -42,6 +42,8 @@ type fakeNode struct {
 	differences     []handler.Difference
 
 	disk []byte
+	// removed names the other files that were deleted.
+	removed []string
 	// writesLeft counts down to a full disk; negative is no limit.
 	writesLeft int
 	// crashes has the disk and the node at each point where the agent could be killed.
@@ -253,6 +255,13 @@ func (d *rigDisk) Write(_ string, value any) (err error) {
 	d.disk, err = json.Marshal(value)
 	d.crashes = append(d.crashes, crash{d.disk, d.running})
 	return err
+}
+
+func (d *rigDisk) Remove(name string) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.removed = append(d.removed, name)
+	return nil
 }
 
 type rigLog rig

@@ -63,6 +63,7 @@ type Options struct {
 type Store interface {
 	Read(name string, value any) error
 	Write(name string, value any) error
+	Remove(name string) error
 }
 
 // Runner manages one component. Call Recover and then Run, one after the other.

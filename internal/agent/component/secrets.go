@@ -147,3 +147,11 @@ func masked(value any, mask func(string) string) any {
 	}
 	return value
 }
+
+// removePrivateLog deletes the output of an earlier failure, which may quote a secret
+// that the node no longer needs.
+func (r *Runner) removePrivateLog() {
+	if err := r.Store.Remove(state.PrivateLog); err != nil {
+		r.Log.Error("Cannot delete the output of an earlier failure", "err", err)
+	}
+}

@@ -61,6 +61,21 @@ func TestSecretIsRestoredWithNoAPIAndNeverReported(t *testing.T) {
 	})
 }
 
+func TestOutputOfAFailureStaysUntilAnotherConfigIsApplied(t *testing.T) {
+	for _, next := range []string{"b", absent} {
+		withRig(t, func(t *testing.T, r *rig) {
+			r.startOn("a")
+			r.set(func() { r.removed = nil })
+			r.desire("broken", "1")
+			r.desire("a", "2")
+			r.reboot()
+			assert.Empty(t, r.removed, "a rollback keeps it")
+			r.desire(next, "3")
+			assert.Equal(t, []string{"command.log"}, r.removed)
+		})
+	}
+}
+
 func TestOnlyARefusalOfASecretIsAFailure(t *testing.T) {
 	for want, cause := range map[string]error{
 		"Applied a@ runs=a":                   errors.New("connection refused"),

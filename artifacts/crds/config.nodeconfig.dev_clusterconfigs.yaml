@@ -494,8 +494,8 @@ spec:
                         has not yet reported on that one.
                       type: boolean
                     reason:
-                      description: reason is the agent's reason, or NodeTimeout, NodeNotReady
-                        or NotRestored.
+                      description: reason is the agent's reason, or NodeTimeout, NodeNotReady,
+                        AgentLost or NotRestored.
                       type: string
                     revision:
                       description: |-

@@ -117,10 +117,22 @@ spec:
                       maxItems: 20
                       type: array
                       x-kubernetes-list-type: atomic
+                    heartbeats:
+                      description: |-
+                        heartbeats is true if the agent sends heartbeats for this component. Only such
+                        an agent is ever marked lost.
+                      type: boolean
                     lastTransitionTime:
                       description: |-
                         lastTransitionTime is when the result, or the hash or attempt that it is
                         about, last changed. The server sets it.
+                      format: date-time
+                      type: string
+                    lostSince:
+                      description: |-
+                        lostSince is when the server found that the agent's heartbeats had stopped. The
+                        other fields are then the agent's last report. The server sets it, and removes
+                        it when the agent returns.
                       format: date-time
                       type: string
                     message:

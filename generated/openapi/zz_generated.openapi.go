@@ -2989,6 +2989,19 @@ func schema_nodeconfig_apis_nodeconfig_v1alpha1_ComponentStatus(ref common.Refer
 							Format:      "",
 						},
 					},
+					"heartbeats": {
+						SchemaProps: spec.SchemaProps{
+							Description: "heartbeats is true if the agent sends heartbeats for this component. Only such an agent is ever marked lost.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+					"lostSince": {
+						SchemaProps: spec.SchemaProps{
+							Description: "lostSince is when the server found that the agent's heartbeats had stopped. The other fields are then the agent's last report. The server sets it, and removes it when the agent returns.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
 					"lastTransitionTime": {
 						SchemaProps: spec.SchemaProps{
 							Description: "lastTransitionTime is when the result, or the hash or attempt that it is about, last changed. The server sets it.",
@@ -3263,7 +3276,7 @@ func schema_nodeconfig_apis_nodeconfig_v1alpha1_NodeConfigStatus(ref common.Refe
 							},
 						},
 						SchemaProps: spec.SchemaProps{
-							Description: "conditions are computed, and writes to them are ignored. Ready is true when every Present component has been applied at its hash in the Node's current boot, and no component is Blocked or Failed. Drifted follows it once a report has the field drift or repairs, and is true while any report lists a difference.",
+							Description: "conditions are computed, and writes to them are ignored. Ready is true when every Present component has been applied at its hash in the Node's current boot, no component is Blocked or Failed, and no agent is lost. Drifted follows it once a report has the field drift or repairs, and is true while any report lists a difference.",
 							Type:        []string{"array"},
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{

@@ -62,7 +62,7 @@ func (v *View) countDrifted() map[string]int {
 // countStates never renders. A node that has not been rendered yet counts as Pending.
 func (v *View) countStates() map[nodestate.State]int {
 	counts := map[nodestate.State]int{
-		nodestate.InStep: 0, nodestate.NotSelected: 0, nodestate.Pending: 0, nodestate.NoAgent: 0, nodestate.Failed: 0, nodestate.Blocked: 0,
+		nodestate.InStep: 0, nodestate.NotSelected: 0, nodestate.Pending: 0, nodestate.NoAgent: 0, nodestate.Failed: 0, nodestate.Blocked: 0, nodestate.Lost: 0,
 	}
 	releases := *v.releases.Load()
 	for _, o := range v.Objects() {

@@ -65,7 +65,7 @@ func (s State) Reason() string {
 // a node that waits for a rollout, or removes a component, is Ready. One that waits
 // for a slot is not, because it does not run the config that it has been given.
 //
-// The condition's time is that of the latest report, or created. That is the
+// The condition's time is that of the latest report or loss, or created. That is the
 // closest thing to a transition time that all replicas agree on. The reason and
 // the message go into resourceVersions, so replicas of different versions agree
 // on preconditions only while this wording stays the same.
@@ -80,8 +80,13 @@ func (n Node) Ready(created metav1.Time) metav1.Condition {
 		if IsFailure(report) {
 			note(Failed, report.Name, reportedFailure(report))
 		}
-		if at := report.LastTransitionTime; at != nil && at.After(condition.LastTransitionTime.Time) {
-			condition.LastTransitionTime = *at
+		if IsLost(report) {
+			note(Lost, report.Name, LostText(report))
+		}
+		for _, at := range []*metav1.Time{report.LastTransitionTime, report.LostSince} {
+			if at != nil && at.After(condition.LastTransitionTime.Time) {
+				condition.LastTransitionTime = *at
+			}
 		}
 	}
 	for _, served := range n.Served {

@@ -14,6 +14,8 @@ type State string
 
 // A component has the first of these states that applies.
 const (
+	// Lost means that the agent's heartbeats have stopped, so its report may be out of date.
+	Lost State = "Lost"
 	// Blocked means that the component cannot be rendered for the node.
 	Blocked State = "Blocked"
 	// Failed means that the agent reports a failure.
@@ -29,7 +31,7 @@ const (
 )
 
 // bySeverity has the most severe state first.
-var bySeverity = []State{Blocked, Failed, Pending, NoAgent, InStep, NotSelected}
+var bySeverity = []State{Lost, Blocked, Failed, Pending, NoAgent, InStep, NotSelected}
 
 // Worse returns the more severe of two states. A node's state is the worst of its components'.
 func Worse(a, b State) State {
@@ -54,6 +56,8 @@ type Component struct {
 func Of(c Component) (state State, cause string) {
 	state, why := c.classify()
 	switch {
+	case state == Lost:
+		cause = LostText(c.Report)
 	case state == Blocked:
 		cause = c.Served.Message
 	case state == Failed:
@@ -104,6 +108,8 @@ func (c Component) classify() (State, pendingCause) {
 	// Without an agent, there is no sign that the node has anything to remove.
 	waiting := IsWaiting(served) && (report != nil || served.PendingHash != render.AbsentHash)
 	switch {
+	case IsLost(report):
+		return Lost, 0
 	case served.State == nodeconfigv1alpha1.ComponentBlocked && !IsWaiting(served):
 		return Blocked, 0
 	case IsFailure(report):

@@ -9,7 +9,6 @@ import (
 	configv1alpha1 "nodeconfig.dev/nodeconfig/apis/config/v1alpha1"
 	nodeconfigv1alpha1 "nodeconfig.dev/nodeconfig/apis/nodeconfig/v1alpha1"
 	statev1alpha1 "nodeconfig.dev/nodeconfig/apis/state/v1alpha1"
-	"nodeconfig.dev/nodeconfig/internal/nodestate"
 	"nodeconfig.dev/nodeconfig/internal/render"
 )
 
@@ -143,7 +142,6 @@ func selectionsByConfig(p *plan, rollouts map[string]*rolloutView) map[string]*s
 // them hold a slot in each rollout.
 func summarizeGroup(p *plan, g *nodeGroup) (s selection, inFlight map[*rolloutState]int32) {
 	result := p.rendered(g)
-	served := nodeconfigv1alpha1.Component{Name: p.component, State: result.State, Hash: result.Hash}
 	inFlight = map[*rolloutState]int32{}
 	for _, node := range g.nodes {
 		s.counts.Selected++
@@ -153,12 +151,13 @@ func summarizeGroup(p *plan, g *nodeGroup) (s selection, inFlight map[*rolloutSt
 		if p.assigned(node).listed {
 			s.counts.Updated++
 		}
-		switch (nodestate.Component{Served: served, Report: node.report}).State() {
-		case nodestate.Blocked:
+		// A lost agent changes neither count, just as a NotReady Node does not.
+		switch {
+		case result.State == nodeconfigv1alpha1.ComponentBlocked:
 			s.counts.Blocked++
 			s.blocked.add(node.index)
 			s.firstBlocked = result
-		case nodestate.Failed:
+		case node.failing():
 			s.failing.add(node.index)
 		}
 		for _, r := range p.rollouts {

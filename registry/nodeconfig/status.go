@@ -186,9 +186,9 @@ func find(config *v1alpha1.NodeConfig, component string) *v1alpha1.ComponentStat
 
 // stamp sets the fields that are the server's. A report that says nothing new keeps them.
 func stamp(ctx context.Context, report, old *v1alpha1.ComponentStatus) {
-	report.LastTransitionTime, report.ReportedBy = new(metav1.Now().Rfc3339Copy()), ""
+	report.LastTransitionTime, report.ReportedBy, report.LostSince = new(metav1.Now().Rfc3339Copy()), "", nil
 	if old != nil {
-		report.ReportedBy = old.ReportedBy
+		report.ReportedBy, report.LostSince = old.ReportedBy, old.LostSince
 		if report.Result == old.Result && report.ObservedHash == old.ObservedHash && report.ObservedAttemptID == old.ObservedAttemptID {
 			report.LastTransitionTime = old.LastTransitionTime
 		}
@@ -196,7 +196,11 @@ func stamp(ctx context.Context, report, old *v1alpha1.ComponentStatus) {
 			report.Details = old.Details
 		}
 	}
-	if user, ok := request.UserFrom(ctx); ok && !equality.Semantic.DeepEqual(report, old) {
+	if equality.Semantic.DeepEqual(report, old) {
+		return
+	}
+	report.LostSince = nil // news is a sign of life
+	if user, ok := request.UserFrom(ctx); ok {
 		report.ReportedBy = user.GetName()
 	}
 }

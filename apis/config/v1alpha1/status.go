@@ -128,7 +128,7 @@ type Failure struct {
 	// +optional
 	Revision string `json:"revision,omitempty"`
 
-	// reason is the agent's reason, or NodeTimeout, NodeNotReady or NotRestored.
+	// reason is the agent's reason, or NodeTimeout, NodeNotReady, AgentLost or NotRestored.
 	// +optional
 	Reason string `json:"reason,omitempty"`
 
@@ -263,6 +263,8 @@ const (
 	ReasonNodeTimeout = "NodeTimeout"
 	// ReasonNodeNotReady means that the Node turned NotReady while it held a slot.
 	ReasonNodeNotReady = "NodeNotReady"
+	// ReasonAgentLost means that the agent's heartbeats stopped while the node held a slot.
+	ReasonAgentLost = "AgentLost"
 	// ReasonNotRestored means that the node has not confirmed a rollback.
 	ReasonNotRestored = "NotRestored"
 )

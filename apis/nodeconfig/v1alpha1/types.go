@@ -162,8 +162,9 @@ type NodeConfigStatus struct {
 
 	// conditions are computed, and writes to them are ignored. Ready is true when
 	// every Present component has been applied at its hash in the Node's current
-	// boot, and no component is Blocked or Failed. Drifted follows it once a report
-	// has the field drift or repairs, and is true while any report lists a difference.
+	// boot, no component is Blocked or Failed, and no agent is lost. Drifted follows
+	// it once a report has the field drift or repairs, and is true while any report
+	// lists a difference.
 	// +optional
 	// +listType=map
 	// +listMapKey=type
@@ -276,6 +277,17 @@ type ComponentStatus struct {
 	// +kubebuilder:validation:MaxLength=128
 	AgentVersion string `json:"agentVersion,omitempty"`
 
+	// heartbeats is true if the agent sends heartbeats for this component. Only such
+	// an agent is ever marked lost.
+	// +optional
+	Heartbeats bool `json:"heartbeats,omitempty"`
+
+	// lostSince is when the server found that the agent's heartbeats had stopped. The
+	// other fields are then the agent's last report. The server sets it, and removes
+	// it when the agent returns.
+	// +optional
+	LostSince *metav1.Time `json:"lostSince,omitempty"`
+
 	// lastTransitionTime is when the result, or the hash or attempt that it is
 	// about, last changed. The server sets it.
 	// +optional
@@ -336,6 +348,8 @@ const (
 	ReasonFailed = "Failed"
 	// ReasonBlocked means that a component cannot be rendered.
 	ReasonBlocked = "Blocked"
+	// ReasonLost means that an agent's heartbeats have stopped.
+	ReasonLost = "Lost"
 )
 
 // ConditionDrifted is the type of a NodeConfig's second condition. It is listed only

@@ -70,6 +70,10 @@ func (in *ComponentStatus) DeepCopyInto(out *ComponentStatus) {
 		*out = new(Need)
 		**out = **in
 	}
+	if in.LostSince != nil {
+		in, out := &in.LostSince, &out.LostSince
+		*out = (*in).DeepCopy()
+	}
 	if in.LastTransitionTime != nil {
 		in, out := &in.LastTransitionTime, &out.LastTransitionTime
 		*out = (*in).DeepCopy()

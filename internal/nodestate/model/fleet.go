@@ -18,7 +18,8 @@ type Fleet struct {
 	Configs []Progress `json:"configs,omitempty"`
 }
 
-// ComponentCounts counts the nodes that have a component, or are about to get or lose it.
+// ComponentCounts counts the nodes that have a component, are about to get or lose it,
+// or have lost its agent.
 type ComponentCounts struct {
 	Name    string `json:"name"`
 	Nodes   int    `json:"nodes"`
@@ -27,11 +28,13 @@ type ComponentCounts struct {
 	Failed  int    `json:"failed"`
 	Blocked int    `json:"blocked"`
 	NoAgent int    `json:"noAgent"`
+	Lost    int    `json:"lost,omitempty"`
 	// Drifted is independent of the counts above.
 	Drifted int `json:"drifted,omitempty"`
 
 	FailedNodes  []string `json:"failedNodes,omitempty"`
 	BlockedNodes []string `json:"blockedNodes,omitempty"`
+	LostNodes    []string `json:"lostNodes,omitempty"`
 	DriftedNodes []string `json:"driftedNodes,omitempty"`
 }
 
@@ -56,6 +59,11 @@ func Summarize(snapshot *Snapshot, served []nodeconfigv1alpha1.NodeConfig) *Flee
 	for _, object := range served {
 		for _, entry := range object.Spec.Components {
 			components.Insert(entry.Name)
+		}
+		for i := range object.Status.Components {
+			if report := &object.Status.Components[i]; nodestate.IsLost(report) {
+				components.Insert(report.Name)
+			}
 		}
 	}
 	for _, component := range sets.List(components) {
@@ -96,6 +104,9 @@ func (c *ComponentCounts) add(snapshot *Snapshot, object *nodeconfigv1alpha1.Nod
 		c.Pending++
 	case nodestate.NoAgent:
 		c.NoAgent++
+	case nodestate.Lost:
+		c.Lost++
+		c.LostNodes = append(c.LostNodes, object.Name)
 	case nodestate.Failed:
 		c.Failed++
 		c.FailedNodes = append(c.FailedNodes, object.Name)

@@ -19,6 +19,7 @@ const maxValueColumn = 38
 const minQuoted, maxQuoted = 16, 63
 
 var stateWords = map[nodestate.State]string{
+	nodestate.Lost:        "agent lost",
 	nodestate.Blocked:     "blocked",
 	nodestate.Failed:      "failed",
 	nodestate.NotSelected: "not selected",

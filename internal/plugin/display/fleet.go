@@ -18,19 +18,29 @@ func Fleet(out *terminal.Printer, f *model.Fleet) {
 		return
 	}
 	rows := [][]string{{"COMPONENT", "NODES", "IN STEP", "PENDING", "FAILED", "BLOCKED", "NO AGENT"}}
+	anyLost := slices.ContainsFunc(f.Components, func(c model.ComponentCounts) bool { return c.Lost > 0 })
+	if anyLost {
+		rows[0] = append(rows[0], "LOST")
+	}
 	for _, c := range f.Components {
 		row := []string{c.Name}
 		for _, count := range []int{c.Nodes, c.InStep, c.Pending, c.Failed, c.Blocked, c.NoAgent} {
 			row = append(row, strconv.Itoa(count))
 		}
+		if anyLost {
+			row = append(row, strconv.Itoa(c.Lost))
+		}
 		rows = append(rows, row)
 	}
 	out.Table("", rows)
 
-	if slices.ContainsFunc(f.Components, func(c model.ComponentCounts) bool { return c.Failed+c.Blocked > 0 }) {
+	if slices.ContainsFunc(f.Components, func(c model.ComponentCounts) bool { return c.Failed+c.Blocked+c.Lost > 0 }) {
 		out.Heading("Nodes in trouble; kubectl nodeconfig explain NODE says why:")
 	}
 	for _, c := range f.Components {
+		if c.Lost > 0 {
+			out.Text(terminal.Red, "  ", "%s has lost its agent on %s", c.Name, terminal.Sample(c.LostNodes, c.Lost))
+		}
 		if c.Failed > 0 {
 			out.Text(terminal.Red, "  ", "%s failed on %s", c.Name, terminal.Sample(c.FailedNodes, c.Failed))
 		}

@@ -12,7 +12,7 @@ type FailureApplyConfiguration struct {
 	// revision is the revision that the node had been given. It is empty when the
 	// config was being withdrawn.
 	Revision *string `json:"revision,omitempty"`
-	// reason is the agent's reason, or NodeTimeout, NodeNotReady or NotRestored.
+	// reason is the agent's reason, or NodeTimeout, NodeNotReady, AgentLost or NotRestored.
 	Reason *string `json:"reason,omitempty"`
 	// message is the agent's message, or describes the failure that the rollout detected.
 	Message *string `json:"message,omitempty"`

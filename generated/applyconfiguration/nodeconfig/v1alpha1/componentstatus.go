@@ -52,6 +52,13 @@ type ComponentStatusApplyConfiguration struct {
 	// agentVersion is the version of the program that wrote this entry: up to 128
 	// printable ASCII characters without spaces. It is only informational.
 	AgentVersion *string `json:"agentVersion,omitempty"`
+	// heartbeats is true if the agent sends heartbeats for this component. Only such
+	// an agent is ever marked lost.
+	Heartbeats *bool `json:"heartbeats,omitempty"`
+	// lostSince is when the server found that the agent's heartbeats had stopped. The
+	// other fields are then the agent's last report. The server sets it, and removes
+	// it when the agent returns.
+	LostSince *v1.Time `json:"lostSince,omitempty"`
 	// lastTransitionTime is when the result, or the hash or attempt that it is
 	// about, last changed. The server sets it.
 	LastTransitionTime *v1.Time `json:"lastTransitionTime,omitempty"`
@@ -187,6 +194,22 @@ func (b *ComponentStatusApplyConfiguration) WithObservedPermitID(value string) *
 // If called multiple times, the AgentVersion field is set to the value of the last call.
 func (b *ComponentStatusApplyConfiguration) WithAgentVersion(value string) *ComponentStatusApplyConfiguration {
 	b.AgentVersion = &value
+	return b
+}
+
+// WithHeartbeats sets the Heartbeats field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Heartbeats field is set to the value of the last call.
+func (b *ComponentStatusApplyConfiguration) WithHeartbeats(value bool) *ComponentStatusApplyConfiguration {
+	b.Heartbeats = &value
+	return b
+}
+
+// WithLostSince sets the LostSince field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the LostSince field is set to the value of the last call.
+func (b *ComponentStatusApplyConfiguration) WithLostSince(value v1.Time) *ComponentStatusApplyConfiguration {
+	b.LostSince = &value
 	return b
 }
 

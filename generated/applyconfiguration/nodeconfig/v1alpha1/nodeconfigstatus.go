@@ -17,8 +17,9 @@ type NodeConfigStatusApplyConfiguration struct {
 	Components []ComponentStatusApplyConfiguration `json:"components,omitempty"`
 	// conditions are computed, and writes to them are ignored. Ready is true when
 	// every Present component has been applied at its hash in the Node's current
-	// boot, and no component is Blocked or Failed. Drifted follows it once a report
-	// has the field drift or repairs, and is true while any report lists a difference.
+	// boot, no component is Blocked or Failed, and no agent is lost. Drifted follows
+	// it once a report has the field drift or repairs, and is true while any report
+	// lists a difference.
 	Conditions []v1.ConditionApplyConfiguration `json:"conditions,omitempty"`
 }
 

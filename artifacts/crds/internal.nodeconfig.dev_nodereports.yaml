@@ -61,6 +61,23 @@ spec:
                   node runs was merged. It tells which configs a relabelled node loses. A
                   component is missing if that is not known.
                 type: object
+              changes:
+                additionalProperties:
+                  description: |-
+                    ChangeLog is the number of changes so far, the Unix time of the latest, and the
+                    seconds that a few states before it lasted, newest first. It is a bare list
+                    because every report repeats it.
+                  items:
+                    format: int64
+                    maximum: 9223372036854774784
+                    minimum: -9223372036854774784
+                    type: integer
+                  type: array
+                  x-kubernetes-list-type: atomic
+                description: |-
+                  changes has, by component, when the result, its reason or a hash last changed.
+                  It shows whether the history has missed a change.
+                type: object
               components:
                 description: components are the agents' reports.
                 items:

@@ -7,5 +7,6 @@ resources:
 - config.nodeconfig.dev_rolloutapprovals.yaml
 - internal.nodeconfig.dev_componentreleases.yaml
 - internal.nodeconfig.dev_configrevisions.yaml
+- internal.nodeconfig.dev_historyrecords.yaml
 - internal.nodeconfig.dev_nodereports.yaml
 - internal.nodeconfig.dev_permitledgers.yaml

@@ -87,7 +87,7 @@ func (s *Sandbox) install(ctx context.Context) error {
 	}
 	return await(ctx, "the CRDs", func(context.Context) error {
 		return s.discovered("clusterconfigs", "componentpolicies", "maintenancepolicies", "rolloutapprovals",
-			"configrevisions", "componentreleases", "nodereports", "permitledgers")
+			"configrevisions", "componentreleases", "nodereports", "permitledgers", "historyrecords")
 	}, s.kubeAPIServer)
 }
 

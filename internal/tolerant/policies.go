@@ -39,3 +39,10 @@ func Ledgers(c versioned.Interface) *gentype.ClientWithList[*statev1alpha1.Permi
 		func() *statev1alpha1.PermitLedger { return &statev1alpha1.PermitLedger{} },
 		func() *statev1alpha1.PermitLedgerList { return &statev1alpha1.PermitLedgerList{} })
 }
+
+// HistoryRecords is like Policies, for HistoryRecords.
+func HistoryRecords(c versioned.Interface) *gentype.ClientWithList[*statev1alpha1.HistoryRecord, *statev1alpha1.HistoryRecordList] {
+	return gentype.NewClientWithList("historyrecords", c.StateV1alpha1().RESTClient(), scheme.ParameterCodec, "",
+		func() *statev1alpha1.HistoryRecord { return &statev1alpha1.HistoryRecord{} },
+		func() *statev1alpha1.HistoryRecordList { return &statev1alpha1.HistoryRecordList{} })
+}

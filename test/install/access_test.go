@@ -27,7 +27,7 @@ func permits(t require.TestingT, c *harness.Cluster, user, request string) bool 
 	group := map[string]string{
 		"nodeconfigs": "nodeconfig.dev", "clusterconfigs": "config.nodeconfig.dev",
 		"componentpolicies": "config.nodeconfig.dev", "rolloutapprovals": "config.nodeconfig.dev",
-		"maintenancepolicies": "config.nodeconfig.dev", "permitledgers": "internal.nodeconfig.dev",
+		"maintenancepolicies": "config.nodeconfig.dev", "permitledgers": "internal.nodeconfig.dev", "historyrecords": "internal.nodeconfig.dev",
 		"configrevisions": "internal.nodeconfig.dev", "componentreleases": "internal.nodeconfig.dev", "nodereports": "internal.nodeconfig.dev",
 		"leases": "coordination.k8s.io", "apiservices": "apiregistration.k8s.io", "customresourcedefinitions": "apiextensions.k8s.io",
 		"securitycontextconstraints": "security.openshift.io",
@@ -63,7 +63,7 @@ func assertForbidden(t *testing.T, err error, what string) {
 func TestShippedRolesGrantWhatTheyNeedAndNoMore(t *testing.T) {
 	c := harness.Shared(t)
 	reads := []string{"list nodeconfigs", "watch clusterconfigs", "list configrevisions", "list componentreleases", "list nodereports", "list nodes", "list componentpolicies", "list rolloutapprovals"}
-	reads = append(reads, "list maintenancepolicies", "list permitledgers")
+	reads = append(reads, "list maintenancepolicies", "list permitledgers", "list historyrecords")
 	approvals := []string{"create rolloutapprovals", "delete rolloutapprovals"}
 	edits := []string{"create clusterconfigs", "patch clusterconfigs", "delete clusterconfigs"}
 	reports := []string{"patch nodeconfigs/status", "update nodeconfigs/status"}
@@ -71,6 +71,7 @@ func TestShippedRolesGrantWhatTheyNeedAndNoMore(t *testing.T) {
 		"update componentreleases", "create configrevisions", "update nodereports", "patch clusterconfigs/status", "patch nodes", "get secrets",
 		"create componentpolicies", "patch componentpolicies", "delete componentpolicies", "patch rolloutapprovals/status",
 		"create maintenancepolicies", "patch maintenancepolicies", "delete maintenancepolicies", "update permitledgers",
+		"create historyrecords", "update historyrecords", "delete historyrecords",
 	}
 
 	for role, want := range map[string]struct{ may, mayNot []string }{

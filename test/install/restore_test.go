@@ -46,7 +46,7 @@ func TestRestoreBringsBackConfigsPoliciesAndReports(t *testing.T) {
 	awaitReason("WaitingForApproval")
 	before := content()
 	rolloutID := c.Kubectl("get", "clusterconfig", "restored", "-o", "jsonpath={.status.rolloutID}")
-	backup := c.Kubectl("get", "clusterconfigs,componentpolicies,maintenancepolicies,rolloutapprovals,configrevisions,componentreleases,nodereports", "-o", "yaml")
+	backup := c.Kubectl("get", "clusterconfigs,componentpolicies,maintenancepolicies,rolloutapprovals,configrevisions,componentreleases,nodereports,historyrecords", "-o", "yaml")
 
 	require.NoError(t, c.Replica(0).Stop(t.Context()))
 	crds := harness.Path(t, "artifacts", "crds")

@@ -19,6 +19,7 @@ var (
 			&ComponentRelease{}, &ComponentReleaseList{},
 			&NodeReport{}, &NodeReportList{},
 			&PermitLedger{}, &PermitLedgerList{},
+			&HistoryRecord{}, &HistoryRecordList{},
 		)
 		metav1.AddToGroupVersion(scheme, SchemeGroupVersion)
 		return nil

@@ -49,11 +49,22 @@ type NodeReportSpec struct {
 	// +optional
 	Applied map[string][]string `json:"applied,omitempty"`
 
+	// changes has, by component, when the result, its reason or a hash last changed.
+	// It shows whether the history has missed a change.
+	// +optional
+	Changes map[string]ChangeLog `json:"changes,omitempty"`
+
 	// managers are the NodeConfig's managed fields, which server-side apply needs.
 	// +optional
 	// +listType=atomic
 	Managers []FieldManager `json:"managers,omitempty"`
 }
+
+// ChangeLog is the number of changes so far, the Unix time of the latest, and the
+// seconds that a few states before it lasted, newest first. It is a bare list
+// because every report repeats it.
+// +listType=atomic
+type ChangeLog []int64
 
 // FieldManager is a managed-fields entry of a NodeConfig's status, without the
 // parts that are the same in all of them.

@@ -9,6 +9,19 @@ import (
 // ConfigLabel is the label that names a ConfigRevision's ClusterConfig.
 const ConfigLabel = "nodeconfig.dev/config"
 
+// HistoryOnlyLabel marks a ConfigRevision that is kept only because a HistoryRecord
+// names it. The pins of its secrets are not kept.
+const HistoryOnlyLabel = "nodeconfig.dev/history-only"
+
+const (
+	// ChangeCauseAnnotation on a ClusterConfig says why it was edited. A ConfigRevision
+	// has the cause with which it last became the current spec.
+	ChangeCauseAnnotation = "kubernetes.io/change-cause"
+	// EditsAnnotation on a ConfigRevision is a JSON list of the latest edits that made
+	// it the current spec: their time and cause, and the config's UID and generation.
+	EditsAnnotation = "nodeconfig.dev/edits"
+)
+
 // +genclient
 // +genclient:nonNamespaced
 // +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object

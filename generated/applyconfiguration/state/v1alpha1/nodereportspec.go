@@ -3,6 +3,7 @@
 package v1alpha1
 
 import (
+	statev1alpha1 "nodeconfig.dev/nodeconfig/apis/state/v1alpha1"
 	nodeconfigv1alpha1 "nodeconfig.dev/nodeconfig/generated/applyconfiguration/nodeconfig/v1alpha1"
 )
 
@@ -19,6 +20,9 @@ type NodeReportSpecApplyConfiguration struct {
 	// node runs was merged. It tells which configs a relabelled node loses. A
 	// component is missing if that is not known.
 	Applied map[string][]string `json:"applied,omitempty"`
+	// changes has, by component, when the result, its reason or a hash last changed.
+	// It shows whether the history has missed a change.
+	Changes map[string]statev1alpha1.ChangeLog `json:"changes,omitempty"`
 	// managers are the NodeConfig's managed fields, which server-side apply needs.
 	Managers []FieldManagerApplyConfiguration `json:"managers,omitempty"`
 }
@@ -60,6 +64,20 @@ func (b *NodeReportSpecApplyConfiguration) WithApplied(entries map[string][]stri
 	}
 	for k, v := range entries {
 		b.Applied[k] = v
+	}
+	return b
+}
+
+// WithChanges puts the entries into the Changes field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, the entries provided by each call will be put on the Changes field,
+// overwriting an existing map entries in Changes field with the same key.
+func (b *NodeReportSpecApplyConfiguration) WithChanges(entries map[string]statev1alpha1.ChangeLog) *NodeReportSpecApplyConfiguration {
+	if b.Changes == nil && len(entries) > 0 {
+		b.Changes = make(map[string]statev1alpha1.ChangeLog, len(entries))
+	}
+	for k, v := range entries {
+		b.Changes[k] = v
 	}
 	return b
 }

@@ -25,6 +25,8 @@ const (
 type diffOptions struct {
 	*app
 	input   *manifest.Input
+	from    []string
+	nodes   nodesFlag
 	deletes []string
 	labels  labelFlag
 	pods    podsFlag
@@ -46,18 +48,24 @@ the rollouts have finished, and which stages they would pass. Nothing is
 written, and read access is enough. A host component is shown as a unified diff
 of its files.
 
+With --from and --nodes, compare two commits with no cluster. The files of --from
+count as rolled out, and what only they have counts as deleted.
+
 The exit status is 0 for no change, 1 for changes, and 2 for an error, a
 change that would be held, or a host config that an agent would refuse.`,
 		Example: `  kubectl nodeconfig diff -f configs/
   kubectl nodeconfig diff -f new-name.yaml --delete old-name
   kubectl nodeconfig diff --label worker-1 role=storage zone-
-  kubectl nodeconfig diff --label -l pool=a pool=b`,
+  kubectl nodeconfig diff --label -l pool=a pool=b
+  kubectl nodeconfig diff --from main/configs -f configs/ --nodes nodes.yaml`,
 		DisableFlagsInUseLine: true,
 		ValidArgsFunction:     cobra.NoFileCompletions,
 		RunE:                  func(command *cobra.Command, args []string) error { return o.run(command.Context(), args) },
 	}
 	flags := command.Flags()
 	o.input, o.labels.flags = a.addInputFlags(command), flags
+	flags.StringSliceVar(&o.from, "from", nil, "the files of the earlier commit, in place of the cluster; with -k, its kustomization")
+	o.nodes.add(command)
 	flags.StringSliceVar(&o.deletes, "delete", nil, "a ClusterConfig to delete")
 	flags.Var(&o.labels, "label", "labels to set on a node, or with -l SELECTOR on several; KEY- removes one")
 	flags.BoolVar(&o.all, "all", false, "name every node and show every group")
@@ -88,38 +96,28 @@ func (o *diffOptions) run(ctx context.Context, args []string) (err error) {
 	case o.force && !o.serverSide:
 		return errors.New("--force-conflicts needs --server-side")
 	}
+	if err := o.checkOfflineFlags(hasFiles); err != nil {
+		return err
+	}
+	o.input.MayBeEmpty = o.from != nil
 	files, err := readFiles(o.input)
 	if err != nil {
 		return err
 	}
-	for _, file := range files.Policies {
-		policy, err := file.Create(ctx)
-		if err != nil {
-			return err
-		}
-		commit.Policies = append(commit.Policies, policy)
+	commit.Policies, err = createPolicies(ctx, files.Policies)
+	if err != nil {
+		return err
 	}
 	if hasFiles && len(files.Configs)+len(files.Policies) == 0 {
 		o.warn("the files have no ClusterConfig")
 	}
-
-	client, err := o.client()
+	load := o.loadCluster
+	if o.from != nil {
+		load = o.loadEarlierCommit
+	}
+	live, err := load(ctx, files.Configs, commit)
 	if err != nil {
 		return err
-	}
-	live, err := o.load(ctx, client, "")
-	if err != nil {
-		return err
-	}
-	commit.Apply, err = o.apply(ctx, client, files.Configs, live)
-	if err != nil {
-		return err
-	}
-	if slices.ContainsFunc(commit.Components(live), live.UsesPods) ||
-		slices.ContainsFunc(commit.Apply, func(config model.Config) bool { return config.Source.UsesPods() }) {
-		if err := o.pods.load(ctx, o.app, client, live, ""); err != nil {
-			return err
-		}
 	}
 
 	result, err := preview.Predict(live, commit)
@@ -137,6 +135,28 @@ func (o *diffOptions) run(ctx context.Context, args []string) (err error) {
 		return diffChanges
 	}
 	return nil
+}
+
+// loadCluster returns the cluster's state, and adds to the commit what the files make of it.
+func (o *diffOptions) loadCluster(ctx context.Context, files []*manifest.Config, commit *preview.Commit) (*model.Snapshot, error) {
+	client, err := o.client()
+	if err != nil {
+		return nil, err
+	}
+	live, err := o.load(ctx, client, "")
+	if err != nil {
+		return nil, err
+	}
+	commit.Apply, err = o.apply(ctx, client, files, live)
+	if err == nil && usesPods(commit, live) {
+		err = o.pods.load(ctx, o.app, client, live, "")
+	}
+	return live, err
+}
+
+func usesPods(commit *preview.Commit, live *model.Snapshot) bool {
+	return slices.ContainsFunc(commit.Components(live), live.UsesPods) ||
+		slices.ContainsFunc(commit.Apply, func(config model.Config) bool { return config.Source.UsesPods() })
 }
 
 // apply returns the configs of the files as kube-apiserver would store them.

@@ -13,6 +13,7 @@ import (
 	"nodeconfig.dev/nodeconfig/internal/hostconfig"
 	"nodeconfig.dev/nodeconfig/internal/plugin/hostfiles"
 	"nodeconfig.dev/nodeconfig/internal/plugin/hostpreview"
+	"nodeconfig.dev/nodeconfig/internal/plugin/strict"
 	"nodeconfig.dev/nodeconfig/internal/plugin/terminal"
 )
 
@@ -29,20 +30,26 @@ func (f *hostsFlag) selection() hostpreview.Selection {
 }
 
 // hostProblems returns why agents would refuse their host configs, and whether any node has one.
-func hostProblems(renderer *hostpreview.Renderer, list *nodeconfigv1alpha1.NodeConfigList) (problems []error, found bool) {
+func hostProblems(renderer *hostpreview.Renderer, list *nodeconfigv1alpha1.NodeConfigList, agents strict.Agents) (problems []error, found bool) {
 	refused := map[string]map[string][]string{}
 	for _, object := range list.Items {
 		for _, component := range object.Spec.Components {
 			rendering := renderer.Render(object.Name, component)
 			found = found || rendering != nil
-			if rendering == nil || rendering.Err == nil {
+			if rendering == nil {
 				continue
+			}
+			causes := []error{rendering.Err}
+			if rendering.Err == nil {
+				causes = agents.NotAllowed(component.Name, rendering.Host)
 			}
 			if refused[component.Name] == nil {
 				refused[component.Name] = map[string][]string{}
 			}
-			nodes, message := refused[component.Name], rendering.Err.Error()
-			nodes[message] = append(nodes[message], object.Name)
+			for _, cause := range causes {
+				nodes, message := refused[component.Name], cause.Error()
+				nodes[message] = append(nodes[message], object.Name)
+			}
 		}
 	}
 	for _, component := range slices.Sorted(maps.Keys(refused)) {

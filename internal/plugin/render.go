@@ -8,13 +8,13 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
-	corev1 "k8s.io/api/core/v1"
 
 	nodeconfigv1alpha1 "nodeconfig.dev/nodeconfig/apis/nodeconfig/v1alpha1"
 	"nodeconfig.dev/nodeconfig/internal/nodestate/model"
 	"nodeconfig.dev/nodeconfig/internal/plugin/hostpreview"
 	"nodeconfig.dev/nodeconfig/internal/plugin/manifest"
 	"nodeconfig.dev/nodeconfig/internal/plugin/preview"
+	"nodeconfig.dev/nodeconfig/internal/plugin/strict"
 	"nodeconfig.dev/nodeconfig/internal/plugin/terminal"
 )
 
@@ -24,7 +24,9 @@ const maxProblems = 10
 type renderOptions struct {
 	*app
 	input         *manifest.Input
-	nodeFiles     []string
+	nodes         nodesFlag
+	strict        bool
+	agentFiles    []string
 	podNamespaces []string
 	hosts         hostsFlag
 	outDir        string
@@ -40,18 +42,27 @@ func (a *app) renderCommand() *cobra.Command {
 named ones among them. The exit status is 1 if a config is invalid, a node is
 blocked, or an agent would refuse a host config.
 
+With --strict, it is also 1 if a config or a policy selects none of the Nodes.
+With --agent-config too, it is 1 if no agent has a component, or if a host config
+names something outside the agent's allow.
+
 With --out, write the files of the host components instead, with placeholders for
 secrets. The directory must be new or empty. The files of one named node go
 directly into it. Otherwise each node gets a subdirectory.`,
 		Example: `  kubectl get nodes -o yaml > nodes.yaml
   kubectl nodeconfig render -f configs/ --nodes nodes.yaml
-  kubectl nodeconfig render -f configs/ --nodes nodes.yaml --out files worker-1`,
+  kubectl nodeconfig render -f configs/ --nodes nodes.yaml --out files worker-1
+  kubectl nodeconfig render -f configs/ --nodes nodes.yaml --strict --agent-config agent.yaml`,
 		DisableFlagsInUseLine: true,
 		ValidArgsFunction:     cobra.NoFileCompletions,
 		RunE: func(command *cobra.Command, args []string) error {
 			switch {
 			case command.Flags().Changed("out") && o.outDir == "":
 				return errors.New("--out is empty; give it a new or empty directory")
+			case command.Flags().Changed("agent-config") && len(o.agentFiles) == 0:
+				return errors.New("--agent-config is empty; give it an agent's file")
+			case len(o.agentFiles) > 0 && !o.strict:
+				return errors.New("--agent-config needs --strict")
 			case o.outDir != "" && !command.Flags().Changed("output"):
 				o.format = ""
 			}
@@ -59,24 +70,26 @@ directly into it. Otherwise each node gets a subdirectory.`,
 		},
 	}
 	o.input = a.addInputFlags(command)
-	command.Flags().StringSliceVar(&o.nodeFiles, "nodes", nil, "a file with Nodes and, for expressions that use them, Pods")
+	o.nodes.add(command)
+	command.Flags().BoolVar(&o.strict, "strict", false, "also fail on a selector that matches none of the Nodes")
+	command.Flags().StringSliceVar(&o.agentFiles, "agent-config", nil, "an agent's file to check components and allow against, with --strict")
 	command.Flags().StringSliceVar(&o.podNamespaces, "pod-namespaces", nil, "the namespaces whose Pods expressions see (default: all)")
 	command.Flags().StringVar(&o.outDir, "out", "", "a new or empty directory for the files of the host components")
 	o.hosts.add(command)
 	addOutputFlag(command, &o.format)
-	must(command.MarkFlagFilename("nodes", "yaml", "yml", "json"))
+	must(command.MarkFlagFilename("agent-config", "yaml", "yml", "json"))
 	must(command.MarkFlagDirname("out"))
 	return command
 }
 
 func (o *renderOptions) run(ctx context.Context, names []string) error {
-	switch {
-	case len(o.nodeFiles) == 0:
-		return errors.New("--nodes is missing; give it a file written by: kubectl get nodes -o yaml")
-	case slices.Contains(o.nodeFiles, "-") && slices.Contains(o.input.Paths, "-"):
-		return errors.New("only one of -f and --nodes can read standard input")
+	if err := o.nodes.check(o.input.Paths); err != nil {
+		return err
 	}
-	var objects model.Objects
+	agents, err := strict.ReadAgents(o.agentFiles)
+	if err != nil {
+		return fmt.Errorf("--agent-config: %w", err)
+	}
 	files, err := readFiles(o.input)
 	if err != nil {
 		return err
@@ -84,42 +97,39 @@ func (o *renderOptions) run(ctx context.Context, names []string) error {
 	if len(files.Configs) == 0 {
 		return errors.New("there is no ClusterConfig to render; give files that have some with -f or -k")
 	}
-	for _, file := range files.Configs {
-		config, err := file.Apply(ctx, manifest.Replace, nil)
-		if err != nil {
-			return err
-		}
-		objects.Configs = append(objects.Configs, *config)
-	}
-	var pods []corev1.Pod
-	objects.Nodes, pods, err = manifest.ReadNodes(manifest.Input{Paths: o.nodeFiles, Stdin: o.streams.In, Warn: o.warn})
+	snapshot, pods, err := o.nodes.load(ctx, o.app, files.Configs)
 	if err != nil {
 		return err
 	}
-	if len(names) > 0 {
-		objects.Nodes = slices.DeleteFunc(objects.Nodes, func(node corev1.Node) bool { return !slices.Contains(names, node.Name) })
+	var mistakes []error
+	if o.strict {
+		// Before the other nodes are left out, because a config may be meant for them.
+		mistakes, err = o.findMistakes(ctx, snapshot, files, agents)
+		if err != nil {
+			return err
+		}
 	}
-	snapshot := model.NewSnapshot(objects)
 	for _, name := range names {
 		if snapshot.Node(name) == nil {
 			return fmt.Errorf("there is no Node %q in the files of --nodes", name)
 		}
 	}
-	if len(pods) == 0 && slices.ContainsFunc(snapshot.Components(), snapshot.UsesPods) {
-		o.warn("a config uses pods, but the files of --nodes have none; write them with: kubectl get nodes,pods -n NAMESPACE -o yaml")
+	if len(names) > 0 {
+		snapshot.Nodes = slices.DeleteFunc(snapshot.Nodes, func(node *model.Node) bool { return !slices.Contains(names, node.Facts.Name) })
 	}
-	if o.podNamespaces != nil {
-		pods = slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return !slices.Contains(o.podNamespaces, pod.Namespace) })
-	}
-	o.setPods(snapshot, pods)
+	o.setPodsOfFiles(snapshot, pods, o.podNamespaces, slices.ContainsFunc(snapshot.Components(), snapshot.UsesPods))
 
 	list := preview.Render(snapshot)
 	if o.format != "" {
 		o.out.Data(o.format, list)
 	}
-	renderer := hostpreview.NewRenderer(o.hosts.selection())
-	refusals, hasHosts := hostProblems(renderer, list)
-	if err := joinProblems(append(problemsOf(snapshot, list), refusals...)); err != nil || o.outDir == "" {
+	selection := o.hosts.selection()
+	if len(agents) > 0 {
+		selection = hostpreview.Selection{Names: slices.Concat(selection.Names, agents.HostComponents()), NoDefault: true}
+	}
+	renderer := hostpreview.NewRenderer(selection)
+	refusals, hasHosts := hostProblems(renderer, list, agents)
+	if err := joinProblems(slices.Concat(problemsOf(snapshot, list), mistakes, refusals)); err != nil || o.outDir == "" {
 		return err
 	}
 	if !hasHosts {
@@ -130,6 +140,25 @@ func (o *renderOptions) run(ctx context.Context, names []string) error {
 		o.out.Text(terminal.Plain, "", "Wrote %s of %s to %s.", terminal.Count(written, "file"), terminal.Count(len(list.Items), "node"), o.outDir)
 	}
 	return err
+}
+
+// findMistakes returns what --strict refuses, except for what only a rendered host config shows.
+func (o *renderOptions) findMistakes(ctx context.Context, snapshot *model.Snapshot, files manifest.Files, agents strict.Agents) ([]error, error) {
+	policies, err := createPolicies(ctx, files.Policies)
+	if err != nil {
+		return nil, err
+	}
+	maintenance, err := createPolicies(ctx, files.Maintenance)
+	if err != nil {
+		return nil, err
+	}
+	for _, warning := range strict.UnknownNames(snapshot) {
+		o.warn("%s", warning)
+	}
+	if len(agents) == 0 {
+		o.warn("components are not checked; give each agent's file with --agent-config")
+	}
+	return slices.Concat(agents.UnknownComponents(snapshot, policies), strict.UnmatchedSelectors(snapshot, policies, maintenance)), nil
 }
 
 // problemsOf returns the invalid configs, even those that select no node, or else what blocks nodes.

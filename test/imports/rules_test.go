@@ -27,6 +27,13 @@ var (
 	// handlerParts is what any built-in handler may use.
 	handlerParts = patterns{"internal/agent/handler", "internal/agent/process", "internal/agent/settings", "internal/agent/state"}
 
+	// changesNodes is all of the agent but its settings, which the plugin reads too.
+	changesNodes = patterns{
+		"internal/agent", "internal/agent/atomicfile", "internal/agent/check", "internal/agent/cluster", "internal/agent/component",
+		"internal/agent/engine", "internal/agent/filewatch", "internal/agent/handler/...", "internal/agent/hostroot",
+		"internal/agent/process", "internal/agent/resource/...", "internal/agent/state",
+	}
+
 	// decisions are the pure packages that the server and the plugin share.
 	decisions = apiTypes.and("internal/render", "internal/rollout", "internal/maintenance", "internal/nodestate")
 	// fleetParts are the packages that internal/fleet is composed of.
@@ -121,18 +128,19 @@ var rules = map[string]rule{
 	"internal/agent/handler/network":  {may: patterns{"internal/agent/engine", "internal/agent/handler", "internal/agent/state"}},
 	"internal/agent/hostroot":         {},
 	"internal/agent/process":          {},
-	"internal/agent/settings":         {may: apiTypes, never: clients},
+	"internal/agent/settings":         {may: apiTypes.and("internal/textformat"), never: clients},
 	"internal/agent/state":            {may: apiTypes.and("internal/agent/atomicfile")},
 
 	// The plugin.
-	"cmd/kubectl-nodeconfig":      {may: patterns{"internal/plugin"}, neverLinks: server.and("internal/agent/...")},
+	"cmd/kubectl-nodeconfig":      {may: patterns{"internal/plugin"}, neverLinks: server.and(changesNodes...)},
 	"internal/plugin":             {may: apiTypes.and("internal/plugin/...", "internal/hostconfig", "internal/nodestate/...", "internal/tolerant", "internal/version"), neverLinks: server},
 	"internal/plugin/cluster":     {may: decisions.and("generated/...", "internal/nodestate/model", "internal/tolerant")},
 	"internal/plugin/display":     {may: decisions.and("internal/nodestate/model", "internal/plugin/terminal"), pure: true},
 	"internal/plugin/hostfiles":   {may: patterns{"internal/hostconfig"}, never: clients},
 	"internal/plugin/hostpreview": {may: apiTypes.and("internal/hostconfig"), pure: true},
-	"internal/plugin/manifest":    {may: apiTypes.and("artifacts", "internal/tolerant"), never: clients},
+	"internal/plugin/manifest":    {may: apiTypes.and("artifacts", "internal/textformat", "internal/tolerant"), never: clients},
 	"internal/plugin/preview":     {may: decisions.and("internal/nodestate/model", "internal/plugin/cluster", "internal/plugin/hostpreview", "internal/plugin/terminal", "internal/window"), pure: true},
+	"internal/plugin/strict":      {may: decisions.and("internal/agent/settings", "internal/hostconfig", "internal/nodestate/model"), never: clients},
 	"internal/plugin/terminal":    {never: clients},
 
 	// Development tools. They run the server as a process and never link it.

@@ -2,6 +2,7 @@ package settings
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,6 +13,8 @@ import (
 
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"nodeconfig.dev/nodeconfig/internal/textformat"
 )
 
 const (
@@ -56,6 +59,19 @@ func Load(path string, checkFile func(FileHandler) error) (*Agent, error) {
 		}
 	}
 	if err := doc.withLines(errs); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return agent, nil
+}
+
+// Read is like Load, but leaves out the templates, which may exist only on a node.
+func Read(path string) (*Agent, error) {
+	data, err := readLimited(path)
+	if err != nil {
+		return nil, err
+	}
+	agent, err := Parse(data)
+	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return agent, nil
@@ -114,7 +130,7 @@ func onlyDocument(data []byte) (*document, error) {
 		case errors.Is(err, io.EOF):
 			return first, nil
 		case empty && err != nil:
-			return nil, fmt.Errorf("%w; %s", err, syntaxHint(data))
+			return nil, fmt.Errorf("%w; %s", err, cmp.Or(textformat.SyntaxHint(data, 1), "the file must be YAML or JSON in UTF-8, and YAML is indented with spaces"))
 		case empty:
 		case first != nil:
 			return nil, fmt.Errorf("line %d: a second document starts here; list all components in one document", doc.locations[0].line)
@@ -124,19 +140,6 @@ func onlyDocument(data []byte) (*document, error) {
 			first = &doc
 		}
 	}
-}
-
-// syntaxHint looks for common results of copy and paste, which the parser's errors do not name.
-func syntaxHint(data []byte) string {
-	for i, line := range strings.Split(string(data), "\n") {
-		switch {
-		case strings.HasPrefix(line, "```"):
-			return fmt.Sprintf("remove the Markdown fence on line %d", i+1)
-		case strings.Contains(line, "\u00a0"):
-			return fmt.Sprintf("line %d has a no-break space; type a plain one", i+1)
-		}
-	}
-	return "the file must be YAML or JSON in UTF-8, and YAML is indented with spaces"
 }
 
 var jsonEscape = regexp.MustCompile(`\\u[dD][89abAB][[:xdigit:]]{2}\\u[dD][c-fC-F][[:xdigit:]]{2}|\\.`)

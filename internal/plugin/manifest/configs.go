@@ -22,11 +22,12 @@ func (c *Config) Name() string { return c.source.GetName() }
 // Files are the objects of the input that can have an effect on nodes, in order.
 // A name may appear twice, as it may for kubectl.
 type Files struct {
-	Configs  []*Config
-	Policies []*Policy
+	Configs     []*Config
+	Policies    []*Policy
+	Maintenance []*MaintenancePolicy
 }
 
-// Read returns the ClusterConfigs and ComponentPolicies of the input, and skips other kinds.
+// Read returns the ClusterConfigs and policies of the input, and skips other kinds.
 func Read(in Input) (Files, error) {
 	var files Files
 	objects, err := in.objects(maxConfigFileBytes)
@@ -43,6 +44,14 @@ func Read(in Input) (Files, error) {
 		seen[name] = here
 	}
 	for _, o := range objects {
+		// In a policy, a missing value is an error.
+		if isOurs(&o) && (!meantAsPolicy(&o) || checkPolicy(&o) == nil) {
+			in.warnOfSurprises(&o)
+		}
+		if o.GroupVersionKind() == maintenanceKind {
+			files.Maintenance = append(files.Maintenance, &MaintenancePolicy{o})
+			continue
+		}
 		if meantAsPolicy(&o) {
 			files.Policies, problems = append(files.Policies, &Policy{o}), append(problems, checkPolicy(&o))
 			warnOfRepeat(&o, "componentpolicy/"+o.GetName())
@@ -63,6 +72,8 @@ func Read(in Input) (Files, error) {
 	}
 	return files, errors.Join(problems...)
 }
+
+func isOurs(o *object) bool { return meantAsConfig(o) || meantAsPolicy(o) }
 
 // meantAsConfig is also true for a misspelt kind or group, because skipping such an
 // object would preview "no change". Other projects have kinds of the same name,

@@ -14,6 +14,8 @@ import (
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 	kjson "sigs.k8s.io/json"
 	"sigs.k8s.io/yaml"
+
+	"nodeconfig.dev/nodeconfig/internal/textformat"
 )
 
 // object is a Kubernetes object of any kind, and where it was read.
@@ -22,8 +24,7 @@ type object struct {
 	file string
 	// line is where its document starts, or 0.
 	line int
-	// duplicates are an error only if the caller reads objects of this kind.
-	duplicates []duplicate
+	findings
 }
 
 // duplicate is a key that a map has twice.
@@ -61,9 +62,9 @@ func (o *object) checkDuplicates() error {
 
 // decode follows kubectl: a stream that starts with a brace is JSON, but turns
 // to YAML if its first or second value does not parse.
-func decode(file string, data []byte) ([]object, error) {
+func decode(file string, data []byte, as reader) ([]object, error) {
 	if !utilyaml.IsJSONBuffer(data) {
-		return decodeYAML(file, data, 1)
+		return decodeYAML(file, data, 1, as)
 	}
 	var objects []object
 	decoder, line := json.NewDecoder(bytes.NewReader(data)), 1
@@ -76,7 +77,7 @@ func decode(file string, data []byte) ([]object, error) {
 		}
 		if err != nil {
 			if count <= 1 {
-				if rest, yamlErr := decodeYAML(file, data[start:], line); yamlErr == nil || errors.Is(yamlErr, errAliases) {
+				if rest, yamlErr := decodeYAML(file, data[start:], line, as); yamlErr == nil || errors.Is(yamlErr, errAliases) {
 					return append(objects, rest...), yamlErr
 				}
 			}
@@ -84,7 +85,7 @@ func decode(file string, data []byte) ([]object, error) {
 			if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 				end = min(end, syntax.Offset)
 			}
-			return nil, fmt.Errorf("%s: not valid JSON: %w", position(file, 1+countLines(data[:end])), err)
+			return nil, withHint(fmt.Errorf("%s: not valid JSON: %w", position(file, 1+countLines(data[:end])), err), textformat.SyntaxHint(data, 1))
 		}
 		line += countLines(data[start:decoder.InputOffset()])
 		found, err := objectsOf(object{file: file, line: line - countLines(raw)}, raw)
@@ -97,38 +98,52 @@ func decode(file string, data []byte) ([]object, error) {
 
 func countLines(data []byte) int { return bytes.Count(data, []byte{'\n'}) }
 
-func decodeYAML(file string, data []byte, line int) ([]object, error) {
+func decodeYAML(file string, data []byte, line int, as reader) ([]object, error) {
 	var objects []object
+	scalars := newScalars(as)
 	// The reader drops a last line that ends exactly with its buffer, unless it has a line break.
-	reader := utilyaml.NewYAMLReader(bufio.NewReader(io.MultiReader(bytes.NewReader(data), finalBreak(data))))
+	documents := utilyaml.NewYAMLReader(bufio.NewReader(io.MultiReader(bytes.NewReader(data), finalBreak(data))))
 	for {
-		document, err := reader.Read()
+		document, err := documents.Read()
 		if errors.Is(err, io.EOF) {
 			return objects, nil
 		}
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w; put --- on a line of its own", position(file, line), err)
 		}
-		at := object{file: file, line: line}
-		at.duplicates, err = inspectYAML(document, line)
+		found, err := decodeDocument(object{file: file, line: line}, document, scalars)
 		if err != nil {
-			return nil, at.errorf("%w", err)
-		}
-		raw, err := yaml.YAMLToJSON(document)
-		if err != nil {
-			// Parse it again after empty lines, so that the error counts lines from the top of the file.
-			if _, placed := yaml.YAMLToJSON(append(bytes.Repeat([]byte{'\n'}, line-1), document...)); placed != nil {
-				err = placed
-			}
-			return nil, fmt.Errorf("%s: %w", file, err)
-		}
-		found, err := objectsOf(at, raw)
-		if err != nil {
-			return nil, err
+			return nil, withHint(err, textformat.SyntaxHint(document, line))
 		}
 		objects = append(objects, found...)
 		line += countLines(document) + 1
 	}
+}
+
+func decodeDocument(at object, document []byte, scalars *scalars) (objects []object, err error) {
+	at.findings, err = inspectYAML(document, at.line, scalars)
+	if err != nil {
+		return nil, at.errorf("%w", err)
+	}
+	raw, err := yaml.YAMLToJSON(document)
+	if err == nil {
+		return objectsOf(at, raw)
+	}
+	if i := slices.IndexFunc(at.surprises, func(s surprise) bool { return s.unreadable }); i >= 0 {
+		return nil, fmt.Errorf("%s: %s", position(at.file, at.surprises[i].line), at.surprises[i])
+	}
+	// Parse it again after empty lines, so that the error counts lines from the top of the file.
+	if _, placed := yaml.YAMLToJSON(append(bytes.Repeat([]byte{'\n'}, at.line-1), document...)); placed != nil {
+		err = placed
+	}
+	return nil, fmt.Errorf("%s: %w", at.file, err)
+}
+
+func withHint(err error, hint string) error {
+	if hint == "" {
+		return err
+	}
+	return fmt.Errorf("%w; %s", err, hint)
 }
 
 func finalBreak(data []byte) io.Reader {
@@ -194,9 +209,18 @@ func flatten(o object, value any, list *object) ([]object, error) {
 		}
 		ofItem[item] = append(ofItem[item], duplicate{path, d.line})
 	}
+	surprises := map[string][]surprise{}
+	for _, s := range o.surprises {
+		if len(s.path) > 2 && s.path[0] == ".items" {
+			index := s.path[1]
+			s.path = s.path[2:]
+			surprises[index] = append(surprises[index], s)
+		}
+	}
 	var objects []object
 	for i, item := range items {
-		found, err := flatten(object{file: o.file, line: o.line, duplicates: ofItem[fmt.Sprintf("items[%d]", i)]}, item, &o)
+		index := fmt.Sprintf("[%d]", i)
+		found, err := flatten(object{file: o.file, line: o.line, findings: findings{ofItem["items"+index], surprises[index]}}, item, &o)
 		if err != nil {
 			return nil, err
 		}

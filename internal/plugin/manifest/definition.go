@@ -34,8 +34,9 @@ type definition struct {
 }
 
 var (
-	loadDefinition       = sync.OnceValues(func() (*definition, error) { return compileDefinition("clusterconfigs") })
-	loadPolicyDefinition = sync.OnceValues(func() (*definition, error) { return compileDefinition("componentpolicies") })
+	loadDefinition            = sync.OnceValues(func() (*definition, error) { return compileDefinition("clusterconfigs") })
+	loadPolicyDefinition      = sync.OnceValues(func() (*definition, error) { return compileDefinition("componentpolicies") })
+	loadMaintenanceDefinition = sync.OnceValues(func() (*definition, error) { return compileDefinition("maintenancepolicies") })
 )
 
 func compileDefinition(resource string) (*definition, error) {

@@ -3,5 +3,6 @@
 // It runs the shipped CRD's defaults and validation itself, so it needs neither a
 // cluster nor permission to write to one.
 //
-// Of this module it may import the API types, the embedded manifests and tolerant.
+// Of this module it may import the API types, the embedded manifests, textformat
+// and tolerant.
 package manifest

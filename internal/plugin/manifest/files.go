@@ -14,8 +14,6 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
-	"sigs.k8s.io/kustomize/api/krusty"
-	"sigs.k8s.io/kustomize/kyaml/filesys"
 )
 
 // The limits on one file. A list of thousands of real Nodes is large.
@@ -29,6 +27,8 @@ type Input struct {
 	// Paths are files, directories, patterns, or "-" for Stdin.
 	Paths     []string
 	Recursive bool
+	// MayBeEmpty accepts a directory that has no manifest at any depth.
+	MayBeEmpty bool
 	// Kustomize is a directory to build.
 	Kustomize string
 	Stdin     io.Reader
@@ -84,13 +84,20 @@ func (in Input) expand(path string) (files []string, err error) {
 				return err
 			case entry.IsDir() && file != root && !in.Recursive:
 				return filepath.SkipDir
-			case !entry.IsDir() && slices.Contains([]string{".json", ".yaml", ".yml"}, filepath.Ext(file)):
+			case !entry.IsDir() && isManifestName(file):
 				files = append(files, file)
 			}
 			return nil
 		})
 		if err != nil {
 			return nil, err
+		}
+	}
+	if len(files) == 0 && in.MayBeEmpty {
+		deep := in
+		deep.Recursive, deep.MayBeEmpty = true, false
+		if below, _ := deep.expand(path); len(below) == 0 {
+			return nil, nil
 		}
 	}
 	if len(files) == 0 {
@@ -115,11 +122,20 @@ func (in Input) read(path string, limit int64) ([]object, error) {
 	if !isUTF16 && !utf8.Valid(data) {
 		in.Warn("%s is not UTF-8, so kubectl replaces some of its characters with U+FFFD; save it as UTF-8", path)
 	}
-	data, _, err = transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data)
+	data, err = toUTF8(data)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	return decode(path, data)
+	return decode(path, data, kubectl)
+}
+
+func isManifestName(file string) bool {
+	return slices.Contains([]string{".json", ".yaml", ".yml"}, filepath.Ext(file))
+}
+
+func toUTF8(data []byte) ([]byte, error) {
+	data, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data)
+	return data, err
 }
 
 func readFile(path string, limit int64) ([]byte, error) {
@@ -144,50 +160,4 @@ func readAtMost(r io.Reader, name string, limit int64) ([]byte, error) {
 
 func tooLarge(name string, limit int64) error {
 	return fmt.Errorf("%s is larger than %d MiB; split it into several files", name, limit>>20)
-}
-
-func (in Input) build(limit int64) ([]object, error) {
-	options := krusty.MakeDefaultOptions()
-	options.Reorder = krusty.ReorderOptionLegacy
-	disk := &guardedDisk{FileSystem: filesys.MakeFsOnDisk(), limit: limit}
-	resources, err := krusty.MakeKustomizer(options).Run(disk, in.Kustomize)
-	if disk.refusal != nil {
-		return nil, disk.refusal
-	}
-	var data []byte
-	if err == nil {
-		data, err = resources.AsYaml()
-	}
-	if err != nil && strings.Contains(err.Error(), "map[interface {}]interface {}") {
-		err = fmt.Errorf(`%w; kustomize takes only text as a key, so put quotes around keys such as "100"`, err)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("kustomize %s: %w", in.Kustomize, err)
-	}
-	objects, err := decode("kustomize "+in.Kustomize, data)
-	for i := range objects {
-		objects[i].line = 0 // The user never sees the text that it refers to.
-	}
-	return objects, err
-}
-
-// guardedDisk applies this package's limits to kustomize, which has none.
-type guardedDisk struct {
-	filesys.FileSystem
-	limit int64
-	// refusal is kept because kustomize treats some failed reads as missing files.
-	refusal error
-}
-
-func (d *guardedDisk) ReadFile(path string) ([]byte, error) {
-	if info, err := os.Stat(path); err == nil && info.Size() > d.limit {
-		d.refusal = tooLarge(path, d.limit)
-		return nil, d.refusal
-	}
-	data, err := d.FileSystem.ReadFile(path)
-	if err == nil && expandsTooFar(data) {
-		d.refusal = fmt.Errorf("%s: %w", path, errAliases)
-		return nil, d.refusal
-	}
-	return data, err
 }

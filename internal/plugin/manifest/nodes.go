@@ -22,6 +22,7 @@ func ReadNodes(in Input) (nodes []corev1.Node, pods []corev1.Pod, err error) {
 		case o.GroupVersionKind().Group != corev1.GroupName:
 			continue
 		case o.GetKind() == "Node":
+			in.warnOfSurprises(&o)
 			nodes = append(nodes, corev1.Node{})
 			into = &nodes[len(nodes)-1]
 		case o.GetKind() == "Pod":

@@ -13,12 +13,16 @@ import (
 )
 
 var (
-	policyKind   = configv1alpha1.SchemeGroupVersion.WithKind("ComponentPolicy")
-	approvalKind = configv1alpha1.SchemeGroupVersion.WithKind("RolloutApproval")
+	policyKind      = configv1alpha1.SchemeGroupVersion.WithKind("ComponentPolicy")
+	maintenanceKind = configv1alpha1.SchemeGroupVersion.WithKind("MaintenancePolicy")
+	approvalKind    = configv1alpha1.SchemeGroupVersion.WithKind("RolloutApproval")
 )
 
 // Policy is a ComponentPolicy as a file has it.
 type Policy struct{ source object }
+
+// MaintenancePolicy is a MaintenancePolicy as a file has it.
+type MaintenancePolicy struct{ source object }
 
 // meantAsPolicy is also true for a misspelt kind, group or version.
 func meantAsPolicy(o *object) bool {
@@ -64,18 +68,27 @@ func firstNull(path *field.Path, value any) *field.Path {
 // the error with which it would refuse.
 func (p *Policy) Create(ctx context.Context) (*configv1alpha1.ComponentPolicy, error) {
 	policy := &configv1alpha1.ComponentPolicy{}
-	if err := p.create(ctx, policy); err != nil {
+	if err := p.source.create(ctx, loadPolicyDefinition, policy); err != nil {
 		return nil, p.source.errorf("%w", err)
 	}
 	return policy, nil
 }
 
-func (p *Policy) create(ctx context.Context, into *configv1alpha1.ComponentPolicy) error {
-	definition, err := loadPolicyDefinition()
+// Create is like that of Policy.
+func (p *MaintenancePolicy) Create(ctx context.Context) (*configv1alpha1.MaintenancePolicy, error) {
+	policy := &configv1alpha1.MaintenancePolicy{}
+	if err := p.source.create(ctx, loadMaintenanceDefinition, policy); err != nil {
+		return nil, p.source.errorf("%w", err)
+	}
+	return policy, nil
+}
+
+func (o *object) create(ctx context.Context, load func() (*definition, error), into any) error {
+	definition, err := load()
 	if err != nil {
 		return err
 	}
-	u := p.source.DeepCopy()
+	u := o.DeepCopy()
 	u.SetNamespace("")
 	delete(u.Object, "status")
 	if err := definition.checkFields(u.Object); err != nil {

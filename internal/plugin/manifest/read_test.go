@@ -44,7 +44,11 @@ func input(t *testing.T, content string) Input {
 
 // specOf returns the spec of a file's only config as kube-apiserver would store it.
 func specOf(t *testing.T, content string) (string, error) {
-	files, err := Read(input(t, content))
+	in := input(t, content)
+	in.Warn = func(format string, args ...any) {
+		assert.Regexp(t, "kubectl reads (yes|this key as 100)", fmt.Sprintf(format, args...))
+	}
+	files, err := Read(in)
 	if err != nil {
 		return "", err
 	}
@@ -158,7 +162,9 @@ func TestKustomizeObeysTheLimits(t *testing.T) {
 
 func TestKustomizeFailureOnANumericKeySaysToQuoteIt(t *testing.T) {
 	files := map[string]string{"kustomization.yaml": "resources: [a.yaml]", "a.yaml": strings.ReplaceAll(clean, `"`, "")}
-	_, err := Read(Input{Kustomize: writeFiles(t, files)})
+	var warnings string
+	_, err := Read(Input{Kustomize: writeFiles(t, files), Warn: func(format string, args ...any) { warnings += fmt.Sprintf(format, args...) }})
+	assert.Contains(t, warnings, `a.yaml:7: ClusterConfig a: spec.config.100: kustomize cannot read this key; write "100"`)
 	assert.ErrorContains(t, err, "put quotes around keys")
 }
 

@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,7 +11,6 @@ import (
 	"strings"
 
 	yamlv3 "go.yaml.in/yaml/v3"
-	"sigs.k8s.io/yaml"
 )
 
 // maxAliasBytes is how much aliases may add to a document. The parser's own
@@ -19,23 +19,35 @@ const maxAliasBytes = 8 << 20
 
 var errAliases = fmt.Errorf("YAML aliases expand to more than %d MiB; use fewer of them", maxAliasBytes>>20)
 
-// inspectYAML finds in the syntax tree what conversion to JSON would hide or
-// fail on. It leaves syntax errors to that conversion, whose parser is kubectl's.
-func inspectYAML(document []byte, firstLine int) ([]duplicate, error) {
+// findings are what conversion to JSON would hide or fail on.
+type findings struct {
+	// duplicates are an error only if the caller reads objects of this kind.
+	duplicates []duplicate
+	surprises  []surprise
+}
+
+// preamble is what may come before a JSON document in a stream of YAML.
+var preamble = regexp.MustCompile(`\A(?:(?:---)?[ \t]*(?:#.*)?\n)*`)
+
+// inspectYAML reads the syntax tree. It leaves syntax errors to the conversion, whose parser is kubectl's.
+func inspectYAML(document []byte, firstLine int, scalars *scalars) (findings, error) {
 	var root yamlv3.Node
 	decoder := yamlv3.NewDecoder(bytes.NewReader(document))
 	if decoder.Decode(&root) != nil {
-		return nil, nil
+		return findings{}, nil
 	}
 	if !errors.Is(decoder.Decode(&yamlv3.Node{}), io.EOF) {
-		return nil, errors.New("kubectl would silently drop what follows the first object; put --- between objects, and end lines with LF or CRLF")
+		return findings{}, errors.New("kubectl would silently drop what follows the first object; put --- between objects, and end lines with LF or CRLF")
 	}
 	if aliasBytes(&root, map[*yamlv3.Node]int{}) > maxAliasBytes {
-		return nil, errAliases
+		return findings{}, errAliases
 	}
-	finder := duplicateFinder{offset: firstLine - 1, spellings: map[string]string{}}
-	finder.walk(&root, nil)
-	return finder.found, nil
+	w := walker{offset: firstLine - 1, scalars: scalars}
+	w.walk(&root, nil)
+	if json.Valid(document[len(preamble.Find(document)):]) {
+		w.surprises = nil // In JSON, a number is meant as a number.
+	}
+	return w.findings, nil
 }
 
 // expandsTooFar reports whether data is YAML with aliases past the limit.
@@ -80,61 +92,36 @@ func expandedBytes(node *yamlv3.Node, sizes map[*yamlv3.Node]int) int {
 	return size
 }
 
-// duplicateFinder differs from a strict parser in two ways: a key may override
-// one that << merged in, and 100 and "100" are the same key.
-type duplicateFinder struct {
-	offset    int
-	spellings map[string]string
-	found     []duplicate
+// walker finds surprises and repeated keys. It differs from a strict parser in two
+// ways: a key may override one that << merged in, and 100 and "100" are the same key.
+type walker struct {
+	findings
+	offset  int
+	scalars *scalars
 }
 
-func (f *duplicateFinder) walk(node *yamlv3.Node, path []string) {
+func (w *walker) walk(node *yamlv3.Node, path []string) {
 	switch node.Kind {
 	case yamlv3.DocumentNode:
-		f.walk(node.Content[0], path)
+		w.walk(node.Content[0], path)
 	case yamlv3.SequenceNode:
 		for i, item := range node.Content {
-			f.walk(item, append(path, fmt.Sprintf("[%d]", i)))
+			w.walk(item, append(path, fmt.Sprintf("[%d]", i)))
 		}
 	case yamlv3.MappingNode:
 		seen := map[string]bool{}
 		for i := 0; i < len(node.Content); i += 2 {
-			key := f.key(node.Content[i])
-			at := append(path, "."+key)
-			if seen[key] && node.Content[i].Tag != "!!merge" {
-				f.found = append(f.found, duplicate{strings.TrimPrefix(strings.Join(at, ""), "."), f.offset + node.Content[i].Line})
+			written := node.Content[i]
+			w.checkKey(written, path)
+			key := w.scalars.key(cmp.Or(written.Alias, written)).text
+			if seen[key] && written.Tag != "!!merge" {
+				w.duplicates = append(w.duplicates, duplicate{strings.TrimPrefix(strings.Join(path, "")+"."+key, "."), w.offset + written.Line})
 			}
 			seen[key] = true
-			f.walk(node.Content[i+1], at)
+			w.walk(node.Content[i+1], append(path, "."+key))
 		}
-	default:
+	case yamlv3.ScalarNode:
+		w.checkValue(node, path)
+	default: // An alias is checked at its anchor.
 	}
-}
-
-// mayBeTyped matches the plain scalars that YAML 1.1 might read as numbers or booleans.
-var mayBeTyped = regexp.MustCompile(`^(?i:[-+.0-9][-+.\w]*|y|n|yes|no|on|off|true|false)$`)
-
-// key returns the key as it will be spelt in JSON.
-func (f *duplicateFinder) key(node *yamlv3.Node) string {
-	if node.Kind == yamlv3.AliasNode {
-		node = node.Alias
-	}
-	if node.Style != 0 {
-		return node.Value
-	}
-	spelling, known := f.spellings[node.Value]
-	if known {
-		return spelling
-	}
-	spelling = node.Value
-	if mayBeTyped.MatchString(node.Value) {
-		var converted map[string]int
-		if raw, err := yaml.YAMLToJSON([]byte(node.Value + ": 0")); err == nil && json.Unmarshal(raw, &converted) == nil {
-			for key := range converted {
-				spelling = key
-			}
-		}
-	}
-	f.spellings[node.Value] = spelling
-	return spelling
 }

@@ -33,6 +33,9 @@ func (p *predictor) notePolicy(component string, policy *rollout.Policy) {
 		return
 	}
 	switch live := p.live.Releases[component]; {
+	case policy.Deleting:
+		p.result.Policies = append(p.result.Policies, PolicyChange{component, Deleted})
+		return
 	case live == nil || live.Spec.Policy == nil:
 		p.result.Policies = append(p.result.Policies, PolicyChange{component, Created})
 	case !equality.Semantic.DeepEqual(live.Spec.Policy, &policy.Spec):
@@ -57,7 +60,7 @@ func (p *predictor) noteGates(after *finalState, modified sets.Set[string]) {
 		}
 	}
 	for _, name := range sets.List(modified) {
-		if status := after.statuses[name]; status != nil && status.Reason == configv1alpha1.ReasonNoAgents {
+		if status := after.statuses[name]; status != nil && status.Reason == configv1alpha1.ReasonNoAgents && !p.offline {
 			p.result.Warnings = append(p.result.Warnings, NoAgentsWarning(name, after.Component, after.gradual()))
 		}
 	}

@@ -33,6 +33,8 @@ type Commit struct {
 	Labels   []LabelChange
 	// Hosts are the components whose resources are compared too.
 	Hosts hostpreview.Selection
+	// Offline means that the snapshot comes from files, so nothing is known of agents.
+	Offline bool
 }
 
 // Components returns the components on which the commit may have an effect, sorted.
@@ -57,7 +59,7 @@ func (c *Commit) Components(live *model.Snapshot) []string {
 
 // Predict returns the effect of the commit, if every node succeeds.
 func Predict(live *model.Snapshot, commit *Commit) (*Result, error) {
-	p := &predictor{live: live, cache: render.NewCache(), committed: slices.Clone(commit.Apply), policies: commit.Policies, hosts: commit.Hosts}
+	p := &predictor{live: live, cache: render.NewCache(), committed: slices.Clone(commit.Apply), policies: commit.Policies, hosts: commit.Hosts, offline: commit.Offline}
 	for _, name := range commit.Delete {
 		config, ok := live.Configs[name]
 		switch {
@@ -94,6 +96,7 @@ type predictor struct {
 	committed []model.Config
 	policies  []*configv1alpha1.ComponentPolicy
 	hosts     hostpreview.Selection
+	offline   bool
 	// nodes and relabelled are the same nodes, before and after the commit.
 	nodes, relabelled []*rollout.Node
 	result            Result

@@ -176,10 +176,7 @@ func (p *planner) addUnit(ctx context.Context, u hostconfig.Unit) error {
 // unitID returns the name of the unit that an allowed name stands for.
 func (p *planner) unitID(ctx context.Context, name string) (string, error) {
 	id := p.resolveUnit(ctx, name)
-	if id == agentUnit {
-		return "", notAllowed("%s is the agent itself, which could not undo a change that stops it", name)
-	}
-	return id, p.allow.unit(name, id)
+	return id, p.allow.unitControl(name, id)
 }
 
 // resolveUnit follows an alias. Without an answer from systemd, every later call for the unit fails too.

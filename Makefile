@@ -91,7 +91,7 @@ vet: ## Run go vet
 	go vet -tags=nodes $(PACKAGES)
 
 .PHONY: generate
-generate: ## Regenerate deep copies, clients, OpenAPI and CRDs
+generate: ## Regenerate deep copies, clients, OpenAPI, CRDs and the PrometheusRule
 	hack/update-codegen.sh
 
 .PHONY: verify

@@ -33,3 +33,4 @@ go tool informer-gen "${output[@]}" --versioned-clientset-package "$module/gener
 
 go tool controller-gen crd paths=./apis/config/... paths=./apis/state/... output:crd:dir=artifacts/crds
 go run ./hack/cmd/boundcrds artifacts/crds/*.nodeconfig.dev_*.yaml
+hack/update-prometheusrule.sh

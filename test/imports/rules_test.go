@@ -156,6 +156,7 @@ var rules = map[string]rule{
 	"test/harness":                      {may: api.and("hack/sandbox")},
 	"test/harness/scene":                {may: api.and("hack/sandbox", "test/harness")},
 	"test/internal/undecodable":         {may: patterns{"test/harness"}},
+	"test/internal/operatorcrds":        {may: patterns{"test/harness"}},
 	"test/internal/realnodes":           {may: api.and("hack/sandbox", "test/harness/...")},
 	"test/internal/fencedriver":         {},
 	"test/internal/fencedriver/standin": {may: patterns{"test/internal/fencedriver"}},

@@ -14,6 +14,7 @@ import (
 
 	"nodeconfig.dev/nodeconfig/hack/sandbox"
 	"nodeconfig.dev/nodeconfig/test/harness"
+	"nodeconfig.dev/nodeconfig/test/internal/operatorcrds"
 )
 
 // admittedPod makes kube-apiserver admit the pod that the Deployment would create.
@@ -30,6 +31,7 @@ func admittedPod(t *testing.T, c *harness.Cluster) corev1.PodSpec {
 
 func TestInstallAndEveryOverlayApplyUnchanged(t *testing.T) {
 	c := harness.Start(t, sandbox.Options{NoServer: true})
+	operatorcrds.Install(t, c)
 	overlays, err := filepath.Glob(harness.Path(t, "artifacts", "overlays", "*"))
 	require.NoError(t, err)
 	require.NotEmpty(t, overlays)

@@ -20,3 +20,7 @@ patches:
             - {name: tls, mountPath: /etc/nodeconfig/tls, readOnly: true}
           volumes:
           - {name: tls, secret: {secretName: nodeconfig-tls}}
+# This applies if the component monitoring is listed before this one.
+- target: {kind: ServiceMonitor, name: nodeconfig}
+  patch: |
+    - {op: replace, path: /spec/endpoints/0/tlsConfig/ca/secret/name, value: nodeconfig-tls}

@@ -32,7 +32,8 @@ RELEASE_BUILD := CGO_ENABLED=0 GOARCH=$(GOARCH) go build -buildvcs=auto -trimpat
 IMAGE_PREFIX := $(if $(findstring /,$(IMAGE)),$(firstword $(subst /, ,$(IMAGE))))
 IMAGE_HAS_REGISTRY := $(findstring .,$(IMAGE_PREFIX))$(findstring :,$(IMAGE_PREFIX))$(filter localhost,$(IMAGE_PREFIX))
 IMAGE_NAME := $(if $(IMAGE_HAS_REGISTRY),,docker.io/$(if $(IMAGE_PREFIX),,library/))$(IMAGE)
-DIST := nodeconfig-$(VERSION)-$(GOOS)-$(GOARCH)
+# For example linux/amd64,darwin/arm64. Setting GOOS or GOARCH chooses one platform too.
+PLATFORMS ?= $(if $(filter-out file,$(origin GOOS) $(origin GOARCH)),$(GOOS)/$(GOARCH))
 
 .PHONY: help
 help: ## List the targets
@@ -91,7 +92,7 @@ vet: ## Run go vet
 	go vet -tags=nodes $(PACKAGES)
 
 .PHONY: generate
-generate: ## Regenerate deep copies, clients, OpenAPI, CRDs and the PrometheusRule
+generate: ## Regenerate deep copies, clients, OpenAPI, CRDs, the PrometheusRule and the chart
 	hack/update-codegen.sh
 
 .PHONY: verify
@@ -104,13 +105,8 @@ verify-api: ## Compare the exported Go API with the last release; `make test` do
 	go test -count=1 ./test/goapi
 
 .PHONY: dist
-dist: ## Make an archive of static programs, manifests and docs in dist/
-	rm -rf dist/$(DIST)
-	GOOS=$(GOOS) $(RELEASE_BUILD) -o dist/$(DIST)/bin/ ./cmd/... ./hack/cmd/sandbox
-	cp -R README.md Dockerfile artifacts docs dist/$(DIST)/
-	find dist/$(DIST)/artifacts -name '*.go' ! -path '*/examples/*' -delete
-	tar -C dist -czf dist/$(DIST).tar.gz $(DIST)
-	rm -rf dist/$(DIST)
+dist: ## Make a release in dist/: archives, images, the chart and checksums, for PLATFORMS or all
+	env -u GOOS -u GOARCH go run ./hack/cmd/dist --version='$(VERSION)' --platforms='$(PLATFORMS)' $(ARGS)
 
 .PHONY: image
 image: ## Build the container image IMAGE with buildah, podman or docker

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Regenerates deep copies, clients, OpenAPI and CRDs from the types in apis/.
+# Regenerates deep copies, clients, OpenAPI and CRDs from the types in apis/, and then
+# the Helm chart's copy of the manifests.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
@@ -34,3 +35,4 @@ go tool informer-gen "${output[@]}" --versioned-clientset-package "$module/gener
 go tool controller-gen crd paths=./apis/config/... paths=./apis/state/... output:crd:dir=artifacts/crds
 go run ./hack/cmd/boundcrds artifacts/crds/*.nodeconfig.dev_*.yaml
 hack/update-prometheusrule.sh
+go run ./hack/cmd/genchart

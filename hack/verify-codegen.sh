@@ -11,7 +11,7 @@ find "$copy/apis" -name 'zz_generated.*' -delete
 "$copy/hack/update-codegen.sh"
 
 status=0
-for directory in apis artifacts/components/monitoring artifacts/crds generated; do
+for directory in apis artifacts/chart artifacts/components/monitoring artifacts/crds generated; do
   diff -ruN "$directory" "$copy/$directory" || status=1
 done
 if ((status)); then

@@ -146,6 +146,8 @@ var rules = map[string]rule{
 	// Development tools. They run the server as a process and never link it.
 	"hack/bench":              {may: api.and("hack/internal/...", "hack/sandbox")},
 	"hack/cmd/boundcrds":      {},
+	"hack/cmd/dist":           {},
+	"hack/cmd/genchart":       {},
 	"hack/cmd/sandbox":        {may: apiTypes.and("hack/sandbox", "internal/agent/settings")},
 	"hack/internal/simulated": {may: api.and("hack/sandbox", "internal/agent/cluster")},
 	"hack/internal/usage":     {},
@@ -157,14 +159,16 @@ var rules = map[string]rule{
 	"test/harness/scene":                {may: api.and("hack/sandbox", "test/harness")},
 	"test/internal/undecodable":         {may: patterns{"test/harness"}},
 	"test/internal/operatorcrds":        {may: patterns{"test/harness"}},
-	"test/internal/realnodes":           {may: api.and("hack/sandbox", "test/harness/...")},
+	"test/internal/realnodes":           {may: api.and("hack/sandbox", "test/harness/...", "test/internal/helm")},
 	"test/internal/fencedriver":         {},
 	"test/internal/fencedriver/standin": {may: patterns{"test/internal/fencedriver"}},
+	"test/internal/helm":                {},
 	"test/internal/released":            {may: patterns{"test/harness"}},
 
 	// Packages that hold only tests.
 	"apis":               {},
 	"test/agent":         {},
+	"test/chart":         {},
 	"test/compatibility": {},
 	"test/goapi":         {},
 	"test/imports":       {},

@@ -53,6 +53,17 @@ func (c *Cluster) LoadImage(source, tag string) {
 	c.importImage(c.buildImage(source, tag, "IMAGE="+imagePrefix+"nodeconfig:"+tag))
 }
 
+// LoadRelease runs `make dist` for the nodes' platform, and gives its image to every
+// node. It returns the directory of the release's files.
+func (c *Cluster) LoadRelease(version string) string {
+	c.t.Helper()
+	progress("Making the release %s", version)
+	dir := c.t.TempDir()
+	c.exec("make", "dist", "VERSION="+version, "PLATFORMS=linux/amd64", "ARGS=--output="+dir)
+	c.importImage(filepath.Join(dir, "nodeconfig-image-"+version+"-linux-amd64.tar"))
+	return dir
+}
+
 func (c *Cluster) importImage(archive string) {
 	c.t.Helper()
 	progress("Loading the image")

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"nodeconfig.dev/nodeconfig/hack/sandbox"
+	"nodeconfig.dev/nodeconfig/test/internal/helm"
 )
 
 // debianPackages has the package of each program that must be on PATH.
@@ -32,6 +33,12 @@ var kubernetesPrograms = []string{"kubectl", "kubeadm", "kube-controller-manager
 func checkRequirements(ctx context.Context) (kubernetes string, err error) {
 	if lacks := machineLacks(); len(lacks) > 0 {
 		return "", errors.New("the tests on real nodes need:\n  - " + strings.Join(lacks, "\n  - "))
+	}
+	// The tests themselves run with no network.
+	for _, version := range helm.Versions {
+		if _, err := helm.Fetch(ctx, version); err != nil {
+			return "", err
+		}
 	}
 	binaries, err := sandbox.FindBinaries(ctx, true, os.Stderr)
 	if err != nil {

@@ -1,0 +1,16 @@
+{{- /*
+The chart is the kustomize manifests, which `make generate` copies into files/, with the
+overlays and the values applied. $objects maps "Kind/namespace/name" to an object, and
+each step changes it in place.
+*/ -}}
+{{- $objects := .Files.Get "files/install.yaml" | fromYaml }}
+{{- $scope := dict "objects" $objects "Values" .Values "Files" .Files "Chart" .Chart "Release" .Release }}
+{{- include "nodeconfig.overlays" $scope }}
+{{- include "nodeconfig.server" $scope }}
+{{- include "nodeconfig.agent" $scope }}
+{{- include "nodeconfig.lifecycle" $scope }}
+{{- range $objects }}
+{{- include "nodeconfig.merge" (list .metadata "labels" $.Values.commonLabels) }}
+---
+{{ toYaml . }}
+{{- end }}

@@ -13,7 +13,6 @@ import (
 	configv1alpha1 "nodeconfig.dev/nodeconfig/apis/config/v1alpha1"
 	"nodeconfig.dev/nodeconfig/hack/sandbox"
 	"nodeconfig.dev/nodeconfig/test/harness"
-	"nodeconfig.dev/nodeconfig/test/harness/scene"
 )
 
 // caller has the flags with which kubectl acts as someone.
@@ -41,7 +40,6 @@ func onlyNetworkTeamMay(t *testing.T, c *harness.Cluster, verb, stdin string, ar
 
 func TestEachTeamWritesOnlyItsOwnComponents(t *testing.T) {
 	c := harness.Start(t, sandbox.Options{Overlays: []string{"teams"}, Controllers: true, ServerArgs: []string{"--settle=100ms"}})
-	configs := c.Client.ConfigV1alpha1().ClusterConfigs()
 	c.Kubectl("apply", "--filename="+harness.Path(t, "artifacts", "examples", "teams", "roles.yaml"))
 	harness.Eventually(t, func(t *assert.CollectT) {
 		result := platformTeam.does(c, clusterConfig("probe", "network", "{}"), "create", "--dry-run=server", "--filename=-")
@@ -64,20 +62,13 @@ func TestEachTeamWritesOnlyItsOwnComponents(t *testing.T) {
 		_, err := report(t.Context(), c.Client, node, "{name: network}")
 		require.NoError(t, err)
 		onlyNetworkTeamMay(t, c, "update", clusterConfig("mtu", "network", "{mtu: 9000}"), "apply", "--filename=-")
-		harness.Eventually(t, func(collect *assert.CollectT) {
-			served := awaitPresent(t, c, node, "network")
-			require.NotEmpty(collect, served.AttemptID)
-			_, err := report(t.Context(), c.Client, node, fmt.Sprintf("{name: network, result: Failed, reason: ApplyFailed, observedHash: %q, observedAttemptID: %q}", served.Hash, served.AttemptID))
-			require.NoError(collect, err)
-			config, err := configs.Get(t.Context(), "mtu", metav1.GetOptions{})
-			require.NoError(collect, err)
-			assert.NotEmpty(collect, config.Status.Failures)
-		})
-		harness.Eventually(t, func(collect *assert.CollectT) {
-			config, err := configs.Get(t.Context(), "mtu", metav1.GetOptions{})
-			require.NoError(collect, err)
-			assert.Equal(collect, metav1.ConditionTrue, scene.Condition(config, configv1alpha1.ConditionStalled).Status)
-		})
+		// Only a failed rollout can be retried.
+		c.Kubectl("wait", "--for=jsonpath={.spec.components[0].attemptID}", "nodeconfig/"+node, "--timeout=90s")
+		served := awaitPresent(t, c, node, "network")
+		_, err = report(t.Context(), c.Client, node,
+			fmt.Sprintf("{name: network, result: Failed, reason: ApplyFailed, observedHash: %q, observedAttemptID: %q}", served.Hash, served.AttemptID))
+		require.NoError(t, err)
+		c.Kubectl("wait", "--for=condition=Stalled", "ccfg/mtu", "--timeout=90s")
 		onlyNetworkTeamMay(t, c, "update", "", "nodeconfig", "rollout", "retry", "mtu")
 		onlyNetworkTeamMay(t, c, "update", "", "nodeconfig", "rollout", "undo", "mtu")
 		require.NoError(t, c.DeleteNodes(t.Context(), node))

@@ -19,7 +19,7 @@ func main() {
 
 func run() error {
 	version := pflag.String("version", "dev", "The version in the programs and in the files' names.")
-	platforms := pflag.StringSlice("platforms", nil, "OS/ARCH pairs to build for (default: all).")
+	platforms := pflag.StringSlice("platforms", nil, "OS/ARCH pairs to build for, or none for only the chart (default: all).")
 	output := pflag.String("output", "dist", "The directory for the files.")
 	repository := pflag.String("repository", "nodeconfig", "The image's name, without a tag.")
 	url := pflag.String("url", "https://example.com/nodeconfig", "Where the archives will be published, for the krew manifest.")

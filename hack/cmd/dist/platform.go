@@ -15,10 +15,13 @@ var allPlatforms = []platform{
 
 func (p platform) String() string { return p.os + "/" + p.arch }
 
-// parsePlatforms returns all platforms if no name is given.
+// parsePlatforms returns all platforms if no name is given, and none for "none".
 func parsePlatforms(names []string) ([]platform, error) {
 	if len(names) == 0 {
 		return allPlatforms, nil
+	}
+	if slices.Equal(names, []string{"none"}) {
+		return nil, nil
 	}
 	for _, name := range names {
 		if !slices.ContainsFunc(allPlatforms, func(p platform) bool { return p.String() == name }) {

@@ -55,9 +55,11 @@ func (r *release) make() error {
 	if err := r.write("nodeconfig-"+r.semanticVersion()+".tgz", r.writeChart); err != nil {
 		return err
 	}
-	// krew takes the plugin's name from this file's.
-	if err := r.write("nodeconfig.yaml", r.writeKrewManifest); err != nil {
-		return err
+	if len(r.platforms) > 0 {
+		// krew takes the plugin's name from this file's.
+		if err := r.write("nodeconfig.yaml", r.writeKrewManifest); err != nil {
+			return err
+		}
 	}
 	return r.write("SHA256SUMS", r.writeSums)
 }

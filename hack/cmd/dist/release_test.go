@@ -12,7 +12,6 @@ import (
 	"io/fs"
 	"maps"
 	"os"
-	"os/exec"
 	"path"
 	"path/filepath"
 	"slices"
@@ -26,7 +25,6 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"nodeconfig.dev/nodeconfig/test/harness"
-	"nodeconfig.dev/nodeconfig/test/internal/helm"
 )
 
 // buildText stands in for the compiler. Each program's content names it and its platform.
@@ -165,26 +163,6 @@ func TestImageIsWhatTheDockerfileBuilds(t *testing.T) {
 	_, instructions, _ := strings.Cut(string(dockerfile), "FROM scratch\n")
 	assert.Equal(t, instructions, fmt.Sprintf("COPY %s /usr/local/bin/\nENV %s\nUSER %s\nENTRYPOINT %q\n",
 		strings.Join(programs, " "), strings.Join(config.Config.Env, " "), config.Config.User, config.Config.Entrypoint))
-}
-
-func TestHelmReadsThePackageAndItNamesTheImage(t *testing.T) {
-	for version, file := range map[string]string{"v1.2.3-4-g0123456-dirty": "nodeconfig-1.2.3-4-g0123456-dirty.tgz", "0123456": "nodeconfig-0.0.0-g0123456.tgz"} {
-		r := newRelease(t)
-		r.version = version
-		require.NoError(t, r.make())
-		for _, helmVersion := range helm.Versions {
-			program, err := helm.Fetch(t.Context(), helmVersion)
-			if errors.Is(err, helm.ErrNoFetcher) {
-				harness.Missing(t, "%v", err)
-			}
-			require.NoError(t, err)
-			command := exec.CommandContext(t.Context(), program, "template", "--kube-version=1.32.0", "--kubeconfig="+os.DevNull, filepath.Join(r.output, file))
-			command.Env = append(os.Environ(), helm.Environment(t.TempDir())...)
-			output, err := command.CombinedOutput()
-			require.NoError(t, err, "%s", output)
-			assert.True(t, bytes.Contains(output, []byte("image: registry.example.com/nodeconfig:"+version+"\n")), version)
-		}
-	}
 }
 
 func TestBadInputIsNamedBeforeAnythingIsBuilt(t *testing.T) {

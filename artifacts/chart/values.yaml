@@ -62,6 +62,8 @@ overlays:
   kubelet-credentials: false
   # Lets the reconciler cordon and drain nodes, for changes that need a drain or a reboot.
   maintenance: false
+  # Has the Prometheus Operator scrape the server and load its alerts, and offers the dashboard to Grafana's sidecar.
+  monitoring: false
   # Serves the certificate in the Secret nodeconfig-tls, which you provide, for the name nodeconfig.nodeconfig-system.svc.
   own-certificate: false
   # Lets expressions see the Pods of the default namespace.

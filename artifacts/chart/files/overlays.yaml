@@ -10,6 +10,8 @@ kubelet-credentials:
 - kubelet-credentials
 maintenance:
 - maintenance
+monitoring:
+- monitoring
 own-certificate:
 - own-certificate
 pods:

@@ -6,14 +6,21 @@
       {{- $names = concat $names $components | uniq }}
     {{- end }}
   {{- end }}
+  {{- $components := list }}
   {{- range $names }}
     {{- $component := $.Files.Get (printf "files/components/%s.yaml" .) | fromYaml }}
+    {{- $components = append $components $component }}
     {{- range $id, $object := $component.objects }}
       {{- $_ := set $.objects $id $object }}
     {{- end }}
-    {{- range $id, $edits := $component.edits }}
-      {{- range $edits }}
-        {{- include "nodeconfig.applyEdit" (dict "object" (get $.objects $id) "edit" .) }}
+  {{- end }}
+  {{- range $components }}
+    {{- range $id, $edits := .edits }}
+      {{- /* The object may belong to an overlay that is off. */}}
+      {{- with $object := get $.objects $id }}
+        {{- range $edits }}
+          {{- include "nodeconfig.applyEdit" (dict "object" $object "edit" .) }}
+        {{- end }}
       {{- end }}
     {{- end }}
   {{- end }}

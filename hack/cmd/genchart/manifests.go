@@ -1,10 +1,13 @@
 package main
 
 import (
+	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"sigs.k8s.io/kustomize/api/krusty"
@@ -48,22 +51,52 @@ func readManifests(artifacts string) (m manifests, err error) {
 	if err != nil {
 		return m, err
 	}
+	var names []string
 	for _, entry := range entries {
-		if err := m.readComponent(artifacts, entry.Name()); err != nil {
-			return m, fmt.Errorf("component %s: %w", entry.Name(), err)
+		names = append(names, entry.Name())
+	}
+	for _, name := range names {
+		if err := errors.Join(m.readComponent(artifacts, name, names), m.readOverlay(artifacts, name)); err != nil {
+			return m, fmt.Errorf("component %s: %w", name, err)
 		}
 	}
 	return m, nil
 }
 
-func (m *manifests) readComponent(artifacts, name string) error {
-	with, err := build(artifacts, name)
+func (m *manifests) readComponent(artifacts, name string, all []string) error {
+	alone, err := build(artifacts, name)
 	if err != nil {
 		return err
 	}
-	if m.components[name], err = subtract(with, m.install); err != nil {
+	c, err := subtract(alone, m.install)
+	if err != nil {
 		return err
 	}
+
+	// A component may also edit the objects of others.
+	others := slices.DeleteFunc(slices.Clone(all), func(other string) bool { return other == name })
+	before, err := build(artifacts, others...)
+	if err != nil {
+		return err
+	}
+	after, err := build(artifacts, append(others, name)...)
+	if err != nil {
+		return err
+	}
+	for id := range m.install {
+		delete(before, id)
+	}
+	last, err := subtract(after, before)
+	if err != nil {
+		return err
+	}
+	maps.Copy(c.Edits, last.Edits)
+	m.components[name] = c
+	return nil
+}
+
+// readOverlay treats a component that has no overlay as an overlay of its own.
+func (m *manifests) readOverlay(artifacts, name string) error {
 	text, err := os.ReadFile(filepath.Join(artifacts, "components", name, "kustomization.yaml"))
 	if err != nil {
 		return err

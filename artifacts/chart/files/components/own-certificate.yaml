@@ -34,3 +34,14 @@ edits:
     - name: tls
       secret:
         secretName: nodeconfig-tls
+  ServiceMonitor/nodeconfig-system/nodeconfig:
+  - op: set
+    path:
+    - spec
+    - endpoints
+    - 0
+    - tlsConfig
+    - ca
+    - secret
+    - name
+    value: nodeconfig-tls

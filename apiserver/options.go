@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/apimachinery/pkg/util/validation"
 	genericoptions "k8s.io/apiserver/pkg/server/options"
@@ -19,6 +20,7 @@ import (
 
 	"nodeconfig.dev/nodeconfig/apiserver/internal/servingcert"
 	"nodeconfig.dev/nodeconfig/internal/fleet"
+	"nodeconfig.dev/nodeconfig/internal/history"
 	"nodeconfig.dev/nodeconfig/internal/reconciler"
 )
 
@@ -32,6 +34,7 @@ type options struct {
 	watchDrain       time.Duration
 	fleet            fleet.Options
 	reconciler       reconciler.Options
+	historyMaxBytes  resource.QuantityValue
 
 	serving        *genericoptions.SecureServingOptionsWithLoopback
 	authentication *genericoptions.DelegatingAuthenticationOptions
@@ -51,13 +54,15 @@ func newOptions() *options {
 			Settle:          time.Second,
 			LeaseDuration:   15 * time.Second,
 			StartupTaintKey: reconciler.DefaultStartupTaintKey,
+			History:         history.Limits{Retention: 90 * 24 * time.Hour},
 		},
-		serving:        genericoptions.NewSecureServingOptions().WithLoopback(),
-		authentication: genericoptions.NewDelegatingAuthenticationOptions(),
-		authorization:  genericoptions.NewDelegatingAuthorizationOptions(),
-		audit:          genericoptions.NewAuditOptions(),
-		features:       genericoptions.NewFeatureOptions(),
-		logging:        logsapi.NewLoggingConfiguration(),
+		historyMaxBytes: resource.QuantityValue{Quantity: resource.MustParse("64Mi")},
+		serving:         genericoptions.NewSecureServingOptions().WithLoopback(),
+		authentication:  genericoptions.NewDelegatingAuthenticationOptions(),
+		authorization:   genericoptions.NewDelegatingAuthorizationOptions(),
+		audit:           genericoptions.NewAuditOptions(),
+		features:        genericoptions.NewFeatureOptions(),
+		logging:         logsapi.NewLoggingConfiguration(),
 	}
 	o.serving.BindPort = 8443
 	o.serving.Required = true
@@ -89,6 +94,12 @@ func (o *options) flags() cliflag.NamedFlagSets {
 		"How long the other replicas wait for a silent leader before one takes over.")
 	fs.StringVar(&o.reconciler.Identity, "leader-elect-identity", o.reconciler.Identity,
 		"This replica's name in the Lease; no two replicas may share one. The default is the host name and a random suffix.")
+
+	fs = sections.FlagSet("history")
+	fs.DurationVar(&o.reconciler.History.Retention, "history-retention", o.reconciler.History.Retention,
+		"How long the history of what each node ran is kept. 0 stops recording, and leaves the stored records alone.")
+	fs.Var(&o.historyMaxBytes, "history-max-bytes",
+		"The oldest history expires early if its records take more than this in etcd.")
 
 	fs = sections.FlagSet("serving")
 	addFlagsExcept(fs, o.serving.AddFlags, "cert-dir")
@@ -147,6 +158,10 @@ func (o *options) validate() error {
 			errs = append(errs, fmt.Errorf("--%s is %s; it must be at least %s", flag, value, least))
 		}
 	}
+	if size := o.historyMaxBytes.Quantity; size.CmpInt64(1<<10) < 0 || size.CmpInt64(1<<40) > 0 {
+		errs = append(errs, fmt.Errorf("--history-max-bytes is %s; it must be from 1Ki to 1Ti, such as 64Mi", &size))
+	}
+	atLeast("history-retention", o.reconciler.History.Retention, 0)
 	atLeast("settle", o.reconciler.Settle, 0)
 	atLeast("leader-elect-lease-duration", o.reconciler.LeaseDuration, time.Second) // A Lease counts whole seconds.
 	atLeast("serving-cert-validity", o.certValidity, servingcert.MinValidity)
@@ -195,6 +210,7 @@ func (o *options) clusterConfig() (*rest.Config, error) {
 // from its predecessor, and two replicas on one host's network from each other.
 func (o *options) reconcilerOptions() (reconciler.Options, error) {
 	completed := o.reconciler
+	completed.History.MaxBytes = o.historyMaxBytes.Value()
 	if completed.Identity == "" {
 		host, err := os.Hostname()
 		if err != nil {

@@ -29,6 +29,8 @@ func TestBadFlagIsRefusedByName(t *testing.T) {
 		"--pod-namespaces=a,,b":                        `--pod-namespaces: "" is not a namespace's name`,
 		"--namespace=Not_OK":                           `--namespace: "Not_OK" is not a namespace's name`,
 		"--tls-cert-file=tls.crt":                      "give both --tls-cert-file and --tls-private-key-file",
+		"--history-retention=-1h":                      "--history-retention is -1h0m0s; it must be at least 0s",
+		"--history-max-bytes=64m":                      "--history-max-bytes is 64m; it must be from 1Ki to 1Ti",
 		"--secure-port=0":                              "--secure-port 0 must be between 1 and 65535",
 	} {
 		assert.ErrorContains(t, parse(t, arg).validate(), message)

@@ -221,7 +221,7 @@ func (b *benchmark) writesSince(ctx context.Context, revision int64) ([]sandbox.
 }
 
 // quietPeriod is longer than the reconciler delays any write.
-const quietPeriod = 2 * time.Second
+const quietPeriod = 3 * time.Second
 
 // awaitQuiet waits until the writes have ended, and returns etcd's revision.
 func (b *benchmark) awaitQuiet(ctx context.Context) (int64, error) {

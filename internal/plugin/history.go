@@ -19,7 +19,8 @@ import (
 func (a *app) historyCommand() *cobra.Command {
 	var format terminal.Format
 	var id string
-	command := a.configCommand("history", "List the revisions of a config", func(ctx context.Context, t target) error {
+	var diffs bool
+	command := a.configCommand("history", "List the revisions of a config, and what each changed", func(ctx context.Context, t target) error {
 		config, err := t.get(ctx)
 		if err != nil {
 			return err
@@ -28,8 +29,16 @@ func (a *app) historyCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		if diffs {
+			if err := history.AddDiffs(); err != nil {
+				return err
+			}
+		}
 		if id == "" {
-			a.print(format, history, func(out *terminal.Printer) { display.History(out, history, time.Now()) })
+			a.print(format, history, func(out *terminal.Printer) {
+				display.History(out, history, time.Now())
+				display.RevisionDiffs(out, history)
+			})
 			return nil
 		}
 		revision, err := history.Find(id)
@@ -39,6 +48,7 @@ func (a *app) historyCommand() *cobra.Command {
 		return err
 	})
 	command.Flags().StringVar(&id, "revision", "", "show the revision with this number or name")
+	command.Flags().BoolVar(&diffs, "diff", true, "show what each revision changed")
 	must(command.RegisterFlagCompletionFunc("revision", a.completeFlag(revisionNumbers)))
 	addOutputFlag(command, &format)
 	return command
@@ -101,7 +111,11 @@ func (t target) undo(ctx context.Context, id string) error {
 			return nil, "", fmt.Errorf("%s differs from the current spec of %s only in the value of %s, which undo cannot set; put the earlier value back in the namespace %s",
 				which, t.name, rotated, configv1alpha1.SecretsNamespace)
 		}
-		return replaceContent(&config.Spec.Content, &revision.Spec), "set back to " + which + pausedNote(config), nil
+		operations := replaceContent(&config.Spec.Content, &revision.Spec)
+		if config.Annotations[statev1alpha1.ChangeCauseAnnotation] != "" { // it would be taken for the cause of the undo
+			operations = append(operations, operation{"add", "/metadata/annotations/kubernetes.io~1change-cause", "rollout undo to " + which})
+		}
+		return operations, "set back to " + which + pausedNote(config), nil
 	})
 	if err == nil && rotated != "" {
 		t.warn("the value of %s has changed since that revision, and nodes get the current one", rotated)

@@ -20,6 +20,7 @@ import (
 
 	"nodeconfig.dev/nodeconfig/generated/clientset/versioned/scheme"
 	"nodeconfig.dev/nodeconfig/internal/fleet/rendering"
+	"nodeconfig.dev/nodeconfig/internal/reconciler/records"
 	"nodeconfig.dev/nodeconfig/internal/secrets"
 )
 
@@ -45,6 +46,7 @@ const (
 	liftTaints      job = "taints"
 	reportPods      job = "pods"
 	reviewApprovals job = "approvals"
+	sweepRevisions  job = "revisions"
 )
 
 // controller is one term of one leader. Nothing in it needs to outlast the term.
@@ -61,6 +63,8 @@ type controller struct {
 	reportedPods               sets.Set[string]
 	// maintainer is nil in tests that have no Nodes to drain.
 	maintainer *maintainer
+	// history is nil if it is off.
+	history *records.Writer
 	// uninstalling is true if the CRD of ClusterConfigs was being deleted when last read.
 	uninstalling atomic.Bool
 
@@ -88,6 +92,7 @@ func lead(ctx context.Context, clients clients, view View, options Options) erro
 	events.StartRecordingToSink(&corev1client.EventSinkImpl{Interface: clients.core.CoreV1().Events("")})
 	c := newController(clients, view, options, events.NewRecorder(scheme.Scheme, corev1.EventSource{Component: name}))
 	c.maintainer = newMaintainer(c)
+	c.history = newHistoryWriter(c)
 	return c.run(ctx, c.probeAvailability)
 }
 
@@ -114,6 +119,9 @@ func (c *controller) run(ctx context.Context, probe func(context.Context)) error
 			return err
 		}
 	}
+	if c.history != nil {
+		group.StartWithContext(ctx, c.history.Run)
+	}
 	for _, component := range c.view.Components() {
 		c.enqueue(component)
 	}
@@ -135,6 +143,9 @@ func (c *controller) run(ctx context.Context, probe func(context.Context)) error
 func (c *controller) notice(notice rendering.Notice) {
 	if c.maintainer != nil {
 		c.maintainer.noticeChange(notice)
+	}
+	if c.history != nil {
+		c.history.Notice(notice.Objects)
 	}
 	if notice.Nodes {
 		c.enqueueAll()
@@ -212,6 +223,8 @@ func (c *controller) do(ctx context.Context, t task) (err error) {
 		return c.reportPods(ctx)
 	case reviewApprovals:
 		return c.reviewApprovals(ctx)
+	case sweepRevisions:
+		return c.sweepRevisions(ctx)
 	}
 	return c.reconcile(ctx, t.component)
 }

@@ -3,5 +3,5 @@
 // ClusterConfigs, holds their finalizer, prunes, and lifts the startup taint.
 //
 // It reads the fleet through its own View interface, and imports rollout, render,
-// tolerant, the types of fleet's parts, and the clients.
+// history, tolerant, the types of fleet's parts, and the clients.
 package reconciler

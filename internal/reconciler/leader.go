@@ -17,6 +17,7 @@ import (
 
 	configv1alpha1 "nodeconfig.dev/nodeconfig/apis/config/v1alpha1"
 	"nodeconfig.dev/nodeconfig/generated/clientset/versioned"
+	"nodeconfig.dev/nodeconfig/internal/history"
 	"nodeconfig.dev/nodeconfig/internal/secrets"
 	"nodeconfig.dev/nodeconfig/internal/tolerant"
 )
@@ -34,6 +35,8 @@ type Options struct {
 	// LiftStartupTaint needs permission to patch Nodes.
 	LiftStartupTaint bool
 	StartupTaintKey  string
+	// History is off if its Retention is 0.
+	History history.Limits
 }
 
 type clients struct {

@@ -127,7 +127,9 @@ func (c *controller) pinUses(m *component) (map[statev1alpha1.PinID]pinUse, erro
 	}
 	revisions, err := c.revisions.ByIndex(byComponent, m.name)
 	for _, obj := range revisions {
-		add(obj.(*statev1alpha1.ConfigRevision).Spec.Pins, inHistory)
+		if revision := obj.(*statev1alpha1.ConfigRevision); !isHistoryOnly(revision) {
+			add(revision.Spec.Pins, inHistory)
+		}
 	}
 	for _, t := range m.configs {
 		add(t.source.Pins(), inCurrentSpec)

@@ -9,10 +9,10 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	statev1alpha1 "nodeconfig.dev/nodeconfig/apis/state/v1alpha1"
+	"nodeconfig.dev/nodeconfig/internal/history"
 	"nodeconfig.dev/nodeconfig/internal/rollout"
 )
 
@@ -50,9 +50,9 @@ func (c *controller) storeRevision(ctx context.Context, m *component, t *tracked
 	wanted := t.source.Revision
 	if len(revisions) > 0 {
 		t.sequence = max(t.sequence, revisions[0].Sequence)
-		if revisions[0].Name == wanted && revisions[0].Sequence == t.sequence {
+		if revisions[0].Name == wanted && revisions[0].Sequence == t.sequence && !isHistoryOnly(revisions[0]) {
 			t.stored = wanted
-			return nil
+			return c.addLateCause(ctx, t, revisions)
 		}
 	}
 	if wait := time.Until(t.storedAt.Add(cacheLag)); t.stored == wanted && wait > 0 {
@@ -60,19 +60,21 @@ func (c *controller) storeRevision(ctx context.Context, m *component, t *tracked
 		return nil
 	}
 
-	client, sequence := c.own.StateV1alpha1().ConfigRevisions(), t.sequence+1
+	sequence, edit := t.sequence+1, t.edit(revisions)
 	var options metav1.CreateOptions
 	if len(t.object.Spec.Secrets) > 0 {
 		// An older CRD would drop the secrets, and the damaged revision would block its nodes.
 		options.FieldValidation = metav1.FieldValidationStrict
 	}
-	_, err = client.Create(ctx, &statev1alpha1.ConfigRevision{
-		ObjectMeta: metav1.ObjectMeta{Name: wanted, Labels: map[string]string{statev1alpha1.ConfigLabel: t.object.Name}},
-		Spec:       statev1alpha1.ConfigRevisionSpec{ConfigName: t.object.Name, Content: t.object.Spec.Content, Pins: t.source.Pins()},
-		Sequence:   sequence,
+	_, err = c.own.StateV1alpha1().ConfigRevisions().Create(ctx, &statev1alpha1.ConfigRevision{
+		ObjectMeta: metav1.ObjectMeta{
+			Name: wanted, Labels: map[string]string{statev1alpha1.ConfigLabel: t.object.Name}, Annotations: history.Edits{edit}.Annotations(),
+		},
+		Spec:     statev1alpha1.ConfigRevisionSpec{ConfigName: t.object.Name, Content: t.object.Spec.Content, Pins: t.source.Pins()},
+		Sequence: sequence,
 	}, options)
 	if apierrors.IsAlreadyExists(err) {
-		_, err = client.Patch(ctx, wanted, types.MergePatchType, fmt.Appendf(nil, `{"sequence":%d}`, sequence), metav1.PatchOptions{})
+		err = c.renewRevision(ctx, wanted, sequence, edit)
 	}
 	if err != nil {
 		return fmt.Errorf("storing revision %s: %w", wanted, err)
@@ -91,7 +93,7 @@ func revisionsInUse(release *statev1alpha1.ComponentReleaseSpec) sets.Set[string
 	return inUse
 }
 
-// prune deletes the config's revisions, except those in use and the newest keep
+// prune retires the config's revisions, except those in use and the newest keep
 // of the rest. It skips those of another component: an earlier config with the
 // same name may have left them released.
 func (c *controller) prune(ctx context.Context, t *tracked, inUse sets.Set[string], keep int) error {
@@ -101,14 +103,7 @@ func (c *controller) prune(ctx context.Context, t *tracked, inUse sets.Set[strin
 	}
 	revisions = slices.DeleteFunc(revisions, func(revision *statev1alpha1.ConfigRevision) bool {
 		current := keep > 0 && revision.Name == t.source.Revision
-		return current || inUse.Has(revision.Name) || revision.Spec.Component != t.object.Spec.Component
+		return current || isHistoryOnly(revision) || inUse.Has(revision.Name) || revision.Spec.Component != t.object.Spec.Component
 	})
-	for _, revision := range revisions[min(keep, len(revisions)):] {
-		// The precondition protects a revision that has become the newest again.
-		options := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{ResourceVersion: &revision.ResourceVersion}}
-		if err := c.own.StateV1alpha1().ConfigRevisions().Delete(ctx, revision.Name, options); ignoreNotFound(err) != nil {
-			return fmt.Errorf("pruning revision %s: %w", revision.Name, err)
-		}
-	}
-	return nil
+	return c.retireRevisions(ctx, revisions[min(keep, len(revisions)):])
 }

@@ -35,7 +35,7 @@ var (
 	}
 
 	// decisions are the pure packages that the server and the plugin share.
-	decisions = apiTypes.and("internal/render", "internal/rollout", "internal/maintenance", "internal/nodestate")
+	decisions = apiTypes.and("internal/render", "internal/rollout", "internal/maintenance", "internal/nodestate", "internal/history")
 	// fleetParts are the packages that internal/fleet is composed of.
 	fleetParts = patterns{"internal/fleet/inputs", "internal/fleet/rendering", "internal/fleet/reports", "internal/fleet/watchcache"}
 	// aboveFleetParts are the packages that use them.
@@ -82,6 +82,7 @@ var rules = map[string]rule{
 	"internal/render/meter":    {pure: true},
 	"internal/rollout":         {may: decisions.and("internal/window"), pure: true},
 	"internal/maintenance":     {may: apiTypes.and("internal/nodestate", "internal/render", "internal/window"), pure: true},
+	"internal/history":         {may: apiTypes, pure: true},
 	"internal/window":          {may: apiTypes, never: clients},
 	"internal/nodestate":       {may: apiTypes.and("internal/render"), pure: true},
 	"internal/nodestate/model": {may: decisions.and("internal/tolerant"), pure: true},
@@ -92,12 +93,13 @@ var rules = map[string]rule{
 
 	// The server.
 	"cmd/nodeconfig-apiserver":       {may: patterns{"apiserver"}, neverLinks: patterns{"internal/agent/...", "internal/hostconfig", "internal/plugin/..."}},
-	"apiserver":                      {may: api.and("apiserver/internal/...", "internal/fleet/...", "internal/nesting", "internal/reconciler", "internal/version", "registry/nodeconfig")},
+	"apiserver":                      {may: api.and("apiserver/internal/...", "internal/fleet/...", "internal/history", "internal/nesting", "internal/reconciler", "internal/version", "registry/nodeconfig")},
 	"apiserver/internal/ownnode":     {may: apiTypes},
 	"apiserver/internal/proxied":     {},
 	"apiserver/internal/servingcert": {may: apiTypes},
 	"registry/nodeconfig":            {may: apiTypes.and("apis/nodeconfig/validation", "internal/fleet/...", "internal/nesting", "internal/secrets")},
-	"internal/reconciler":            {may: decisions.and("generated/...", "internal/secrets", "internal/tolerant", "internal/window", "internal/fleet/inputs", "internal/fleet/rendering", "internal/reconciler/drain")},
+	"internal/reconciler":            {may: decisions.and("generated/...", "internal/secrets", "internal/tolerant", "internal/window", "internal/fleet/inputs", "internal/fleet/rendering", "internal/reconciler/records", "internal/reconciler/drain")},
+	"internal/reconciler/records":    {may: apiTypes.and("internal/history", "internal/tolerant", "internal/fleet/rendering")},
 	"internal/reconciler/drain":      {may: apiTypes.and("internal/maintenance")},
 	"internal/fleet":                 {may: decisions.and("generated/...", "internal/secrets", "internal/tolerant").and(fleetParts...), neverLinks: aboveFleetParts},
 	"internal/fleet/inputs":          {may: decisions.and("generated/...", "internal/tolerant"), neverLinks: aboveFleetParts},
@@ -171,6 +173,7 @@ var rules = map[string]rule{
 	"test/chart":         {},
 	"test/compatibility": {},
 	"test/goapi":         {},
+	"test/history":       {},
 	"test/imports":       {},
 	"test/install":       {},
 	"test/isolation":     {},

@@ -99,6 +99,11 @@ func TestNetworkDriverExampleLayersPoolsWithoutNeedlessRestarts(t *testing.T) {
 
 	e.step("a server restart writes nothing", func(t *testing.T, e *example) {
 		e.awaitReconciler("marker-before")
+		for _, node := range nodes {
+			harness.Eventually(t, func(t *assert.CollectT) {
+				assert.NotContains(t, e.Kubectl("nodeconfig", "history", node.name, "-o", "json"), `"recorded": false`)
+			})
+		}
 		revision := e.EtcdRevision()
 		require.NoError(t, e.Replica(0).Restart(t.Context()))
 		harness.Eventually(t, func(t *assert.CollectT) {

@@ -104,7 +104,7 @@ func TestExplainRenderAndRolloutCommandsKnowSecrets(t *testing.T) {
 	assert.Contains(t, explained, "in step")
 	assert.Contains(t, explained, `spec.secrets.registry: "`+f.Full("login")+`/password"`)
 	assert.NotContains(t, explained, "is not on this node")
-	assert.Regexp(t, `\n1 .* stable before\n2 .* present, stable, secrets rotated\n$`, run(0, "", "rollout", "history", name).Stdout)
+	assert.Regexp(t, `\n1 .* stable before\n2 .* present, stable, secrets rotated\n$`, run(0, "", "rollout", "history", name, "--diff=false").Stdout)
 	assert.Contains(t, run(1, "", "rollout", "undo", name).Stderr, "undo cannot set")
 
 	f.Set("a", "config: {v: 2}")

@@ -39,9 +39,6 @@ type Builder struct {
 
 // Changes are the effects of some inputs.
 type Changes struct {
-	// Objects has the nodes that the inputs concern, with nil for those that do not
-	// exist. An Object may be the same as before.
-	Objects map[string]*Object
 	// Releases is true if a release changed. That concerns every node, even those not in Objects.
 	Releases bool
 	Notice
@@ -49,6 +46,9 @@ type Changes struct {
 
 // Notice tells the reconciler what has changed.
 type Notice struct {
+	// Objects has the nodes that the inputs concern, with nil for those that do not
+	// exist. An Object may be the same as before.
+	Objects map[string]*Object
 	// Nodes is true if a node changed, which concerns every component.
 	Nodes bool
 	// Components are those whose release or reports changed.
@@ -63,14 +63,14 @@ func NewBuilder(cache *render.Cache, podNamespaces []string) *Builder {
 		cache: cache, podNamespaces: podNamespaces, pods: newPodIndex(),
 		objects: map[string]*Object{}, releases: map[string]*rollout.Release{}, renderers: map[string]*renderer{},
 		reports: map[types.UID]*statev1alpha1.NodeReport{}, nodeNames: map[types.UID]string{},
-		changes: Changes{Objects: map[string]*Object{}},
+		changes: Changes{Notice: Notice{Objects: map[string]*Object{}}},
 	}
 }
 
 // TakeChanges returns the effects of the inputs since the last call.
 func (b *Builder) TakeChanges() Changes {
 	changes := b.changes
-	b.changes = Changes{Objects: map[string]*Object{}}
+	b.changes = Changes{Notice: Notice{Objects: map[string]*Object{}}}
 	return changes
 }
 

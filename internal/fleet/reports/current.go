@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -13,6 +14,7 @@ import (
 	nodeconfigv1alpha1 "nodeconfig.dev/nodeconfig/apis/nodeconfig/v1alpha1"
 	statev1alpha1 "nodeconfig.dev/nodeconfig/apis/state/v1alpha1"
 	"nodeconfig.dev/nodeconfig/internal/fleet/rendering"
+	"nodeconfig.dev/nodeconfig/internal/history"
 	"nodeconfig.dev/nodeconfig/internal/nodestate"
 )
 
@@ -26,12 +28,14 @@ type Current struct {
 func (c Current) report(updated *nodeconfigv1alpha1.NodeConfig) *statev1alpha1.NodeReport {
 	name := c.NodeConfig.Name
 	report := &statev1alpha1.NodeReport{Spec: statev1alpha1.NodeReportSpec{NodeName: name, Components: updated.Status.Components}}
+	var old *statev1alpha1.NodeReportSpec
 	if stored := c.Inputs.Report; stored != nil {
-		report.ObjectMeta = stored.ObjectMeta
+		report.ObjectMeta, old = stored.ObjectMeta, &stored.Spec
 	} else {
 		report.Name = string(c.Inputs.NodeUID)
 		report.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: name, UID: c.Inputs.NodeUID}}
 	}
+	report.Spec.Changes = history.Stamp(old, report.Spec.Components, time.Now().Unix())
 	for i := range report.Spec.Components {
 		entry := &report.Spec.Components[i]
 		if configs := c.appliedConfigs(entry); len(configs) > 0 && len(configs) <= maxAppliedConfigs {

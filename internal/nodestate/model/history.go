@@ -11,6 +11,7 @@ import (
 
 	configv1alpha1 "nodeconfig.dev/nodeconfig/apis/config/v1alpha1"
 	statev1alpha1 "nodeconfig.dev/nodeconfig/apis/state/v1alpha1"
+	"nodeconfig.dev/nodeconfig/internal/history"
 	"nodeconfig.dev/nodeconfig/internal/render"
 	"nodeconfig.dev/nodeconfig/internal/tolerant"
 )
@@ -37,6 +38,11 @@ type Revision struct {
 	// from the one before it only in those.
 	Pins    render.Pins `json:"pins,omitempty"`
 	Rotated bool        `json:"rotated,omitempty"`
+	// ChangeCause is that of the latest of Edits, which made the revision the current spec.
+	ChangeCause string        `json:"changeCause,omitempty"`
+	Edits       history.Edits `json:"edits,omitempty"`
+	// Diff is nil until History.AddDiffs.
+	Diff *RevisionDiff `json:"diff,omitempty"`
 	// SameSpec is true if it differs from the current spec at most in its pins.
 	SameSpec bool `json:"-"`
 }
@@ -54,6 +60,7 @@ func HistoryOf(config *configv1alpha1.ClusterConfig, revisions []statev1alpha1.C
 		if r.Spec.Component == config.Spec.Component && tolerant.DecodeError(&r) == nil {
 			h.Revisions = append(h.Revisions, Revision{
 				Number: r.Sequence, Name: r.Name, Created: r.CreationTimestamp, Spec: r.Spec.Content, Pins: r.Spec.Pins,
+				ChangeCause: history.CauseOf(&r), Edits: history.EditsOf(&r),
 				Stable: r.Name == released.Stable[config.Name], Previous: r.Name == released.Previous[config.Name],
 			})
 		}

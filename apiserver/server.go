@@ -94,6 +94,7 @@ func (s *server) apiConfig(o *options, codecs serializer.CodecFactory) (generica
 	config.ShutdownDelayDuration = o.shutdownDelay
 	config.ShutdownWatchTerminationGracePeriod = o.watchDrain
 	config.BuildHandlerChainFunc = func(api http.Handler, c *genericapiserver.Config) http.Handler {
+		api = withVersion(api)
 		return genericapiserver.DefaultBuildHandlerChain(nesting.LimitRequests(api, c.MaxRequestBodyBytes, c.Serializer, refuseOversizedReports), c)
 	}
 

@@ -105,12 +105,12 @@ func (m *maintainer) tendNode(ctx context.Context, name string) error {
 		// An offer from a restored ledger must not get the cordon that would make it acceptable.
 		if node.Annotations[maintenance.PermitAnnotation] == permit.ID ||
 			slices.ContainsFunc(permit.Grants, func(g statev1alpha1.Grant) bool { return g.State == statev1alpha1.GrantServed }) {
-			return m.drainer.Mark(ctx, node, permit.ID, true)
+			return m.marker.Mark(ctx, node, permit.ID, true)
 		}
 	case isCordoning(d.Standings[id].Permit):
 		m.wake() // the ledger has been lost, or the decision is about to be published
 	case node.Annotations[maintenance.PermitAnnotation] != "":
-		if err := m.drainer.Unmark(ctx, node); err != nil {
+		if err := m.marker.Unmark(ctx, node); err != nil {
 			return err
 		}
 		m.recorder.Event(nodeReference(node.Name, node.UID), corev1.EventTypeNormal, "Uncordoned", "nodeconfig has removed its cordon and its marks")
@@ -141,7 +141,7 @@ func (m *maintainer) drainNode(ctx context.Context, node *corev1.Node, permit *s
 	}
 	var pods []corev1.Pod
 	var blocker *statev1alpha1.DrainBlocker
-	err := m.drainer.Mark(ctx, node, permit.ID, false)
+	err := m.marker.Mark(ctx, node, permit.ID, false)
 	if err == nil {
 		pods, err = m.drainer.Pods(ctx, node.Name)
 	}

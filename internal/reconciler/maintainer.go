@@ -18,6 +18,7 @@ import (
 
 	configv1alpha1 "nodeconfig.dev/nodeconfig/apis/config/v1alpha1"
 	statev1alpha1 "nodeconfig.dev/nodeconfig/apis/state/v1alpha1"
+	"nodeconfig.dev/nodeconfig/internal/cordon"
 	"nodeconfig.dev/nodeconfig/internal/fleet/rendering"
 	"nodeconfig.dev/nodeconfig/internal/maintenance"
 	"nodeconfig.dev/nodeconfig/internal/reconciler/drain"
@@ -35,6 +36,7 @@ const (
 type maintainer struct {
 	*controller
 	drainer *drain.Drainer
+	marker  cordon.Marker
 	// decisions has one key, and drainQueue has the names of Nodes.
 	decisions, drainQueue workqueue.TypedRateLimitingInterface[string]
 	published             atomic.Pointer[decision]
@@ -66,7 +68,8 @@ func newMaintainer(c *controller) *maintainer {
 	}
 	m := &maintainer{
 		controller: c, decisions: newQueue("permits"), drainQueue: newQueue("drains"),
-		drainer: &drain.Drainer{Client: c.core, FieldManager: name, ServerNamespace: c.options.Namespace, Evicted: func() { evictions.Inc() }},
+		marker:  cordon.Marker{Nodes: c.core.CoreV1().Nodes(), FieldManager: name},
+		drainer: &drain.Drainer{Client: c.core, ServerNamespace: c.options.Namespace, Evicted: func() { evictions.Inc() }},
 	}
 	m.published.Store(&decision{})
 	return m

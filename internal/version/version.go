@@ -9,6 +9,9 @@ import (
 // maxLength is the limit of the version in an agent's report.
 const maxLength = 128
 
+// Header has the server's version in each of its answers. kube-apiserver passes it on.
+const Header = "X-Nodeconfig-Version"
+
 // stamped is set by the Makefile, through the linker.
 var stamped string
 

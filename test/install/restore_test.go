@@ -15,7 +15,7 @@ import (
 )
 
 // These tests follow the steps of docs/operations.md. Stopping the replica
-// stands in for scaling or deleting the Deployment.
+// stands in for scaling the Deployment.
 
 func removeFinalizers(c *harness.Cluster) {
 	names := strings.Fields(c.Kubectl("get", "clusterconfigs,componentpolicies", "-o", "name"))
@@ -66,7 +66,7 @@ func TestRestoreBringsBackConfigsPoliciesAndReports(t *testing.T) {
 }
 
 func TestUninstallLeavesNodesAsTheyAre(t *testing.T) {
-	c := harness.Start(t, sandbox.Options{Controllers: true})
+	c := harness.Start(t, sandbox.Options{Controllers: true, ServerArgs: []string{"--leader-elect-lease-duration=5s"}})
 	node := addNodes(c, "kept", 1)[0]
 	agent := c.RunAgent(node, `
 apiVersion: agent.nodeconfig.dev/v1alpha1
@@ -82,10 +82,7 @@ components: [{name: kept, file: {path: kept.json}}]`)
 	}
 	harness.Eventually(t, func(t *assert.CollectT) { applied(t) })
 
-	c.Kubectl("delete", "apiservice", sandbox.APIServiceName)
-	require.NoError(t, c.Replica(0).Stop(t.Context()))
-	removeFinalizers(c)
-	c.Kubectl("delete", "-k", harness.Path(t, "artifacts", "install"), "--ignore-not-found", "--timeout=90s")
+	c.Kubectl("nodeconfig", "uninstall", "--yes")
 
 	assert.NotContains(t, c.Kubectl("get", "namespaces,crds,apiservices,clusterroles,clusterrolebindings,flowschemas", "-o", "name"), "nodeconfig")
 	require.True(t, agent.Running(), "the agent has seen all of it")

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -38,13 +36,9 @@ func exampleValues(c *realnodes.Cluster) (values []string) {
 	return values
 }
 
-// uninstall runs the commands of the docs.
 func uninstall(t *testing.T, c *realnodes.Cluster) {
-	page, err := os.ReadFile(harness.Path(t, "docs", "operations.md"))
-	require.NoError(t, err)
-	script := regexp.MustCompile("(?s)## Uninstall.*?```sh\n(.*?)```").FindSubmatch(page)
-	require.NotNil(t, script)
-	c.Shell(strings.Replace(string(script[1]), "artifacts/install", c.Kustomization(), 1))
+	t.Helper()
+	t.Log(c.Kubectl("nodeconfig", "uninstall", "--yes"))
 }
 
 // releasedManifests returns a kustomization of one of the released directories, with the released image.

@@ -14,6 +14,7 @@ import (
 	configv1alpha1 "nodeconfig.dev/nodeconfig/apis/config/v1alpha1"
 	"nodeconfig.dev/nodeconfig/apis/nodeconfig/v1alpha1"
 	typed "nodeconfig.dev/nodeconfig/generated/clientset/versioned/typed/nodeconfig/v1alpha1"
+	"nodeconfig.dev/nodeconfig/internal/plugin/doctor"
 	"nodeconfig.dev/nodeconfig/test/harness"
 	"nodeconfig.dev/nodeconfig/test/harness/scene"
 	"nodeconfig.dev/nodeconfig/test/internal/released"
@@ -40,6 +41,11 @@ func TestReleasedReplicaWorksBesideACurrentOne(t *testing.T) {
 	stored.Succeed(stored.Nodes[0])
 	stored.Fail(stored.Nodes[1])
 	before := list(t, stored, releasedReplica)
+	t.Run("doctor finds that the server is older than the plugin", func(t *testing.T) {
+		report, err := doctor.Examine(t.Context(), c.Config(), "dev")
+		require.NoError(t, err)
+		assert.Contains(t, fmt.Sprint(report.Findings), "versions Problem the server tells no version")
+	})
 	c.restart(t, currentReplica, programs[currentReplica])
 
 	t.Run("both serve the same content", func(t *testing.T) {

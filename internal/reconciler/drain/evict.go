@@ -29,8 +29,7 @@ const (
 
 // Drainer drains nodes. It is safe for concurrent use.
 type Drainer struct {
-	Client       kubernetes.Interface
-	FieldManager string
+	Client kubernetes.Interface
 	// ServerNamespace has the server's own Pods.
 	ServerNamespace string
 	// Evicted is called for each accepted eviction.

@@ -1,4 +1,4 @@
-package drain
+package cordon
 
 import (
 	"context"
@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"nodeconfig.dev/nodeconfig/internal/maintenance"
 )
@@ -21,9 +22,15 @@ const cordon = "cordon"
 // autoscalerAnnotations keep autoscalers from removing a node that looks unused.
 var autoscalerAnnotations = []string{"cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt"}
 
+// Marker sets and removes the marks of a permit.
+type Marker struct {
+	Nodes        corev1client.NodeInterface
+	FieldManager string
+}
+
 // Mark cordons the node for a permit and sets its conditions. It fails with a conflict
 // if the Node has changed since it was read.
-func (d *Drainer) Mark(ctx context.Context, node *corev1.Node, permitID string, drained bool) error {
+func (m Marker) Mark(ctx context.Context, node *corev1.Node, permitID string, drained bool) error {
 	next, undo := node.DeepCopy(), strings.Fields(node.Annotations[maintenance.UndoAnnotation])
 	if !node.Spec.Unschedulable {
 		next.Spec.Unschedulable, undo = true, append(undo, cordon)
@@ -38,7 +45,7 @@ func (d *Drainer) Mark(ctx context.Context, node *corev1.Node, permitID string, 
 	metav1.SetMetaDataAnnotation(&next.ObjectMeta, maintenance.UndoAnnotation, strings.Join(slices.Compact(undo), " "))
 	metav1.SetMetaDataAnnotation(&next.ObjectMeta, maintenance.PermitAnnotation, permitID)
 	// The annotation is set first and removed last, because it is how leftovers are found.
-	node, err := d.patch(ctx, node, next)
+	node, err := m.patch(ctx, node, next)
 	if err != nil {
 		return fmt.Errorf("cordoning the Node: %w", err)
 	}
@@ -46,13 +53,13 @@ func (d *Drainer) Mark(ctx context.Context, node *corev1.Node, permitID string, 
 	if drained {
 		progress = corev1.NodeDrained
 	}
-	_, err = d.setConditions(ctx, node, corev1.NodeMaintenanceInProgress, progress)
+	_, err = m.setConditions(ctx, node, corev1.NodeMaintenanceInProgress, progress)
 	return err
 }
 
 // Unmark undoes what Mark did, and nothing that others have done.
-func (d *Drainer) Unmark(ctx context.Context, node *corev1.Node) error {
-	node, err := d.setConditions(ctx, node)
+func (m Marker) Unmark(ctx context.Context, node *corev1.Node) error {
+	node, err := m.setConditions(ctx, node)
 	if err != nil {
 		return err
 	}
@@ -66,14 +73,14 @@ func (d *Drainer) Unmark(ctx context.Context, node *corev1.Node) error {
 	}
 	delete(next.Annotations, maintenance.UndoAnnotation)
 	delete(next.Annotations, maintenance.PermitAnnotation)
-	if _, err := d.patch(ctx, node, next); err != nil {
+	if _, err := m.patch(ctx, node, next); err != nil {
 		return fmt.Errorf("uncordoning the Node: %w", err)
 	}
 	return nil
 }
 
 // setConditions makes these the only conditions of ours. One that another tool has set to true stays theirs.
-func (d *Drainer) setConditions(ctx context.Context, node *corev1.Node, wanted ...corev1.NodeConditionType) (*corev1.Node, error) {
+func (m Marker) setConditions(ctx context.Context, node *corev1.Node, wanted ...corev1.NodeConditionType) (*corev1.Node, error) {
 	next := node.DeepCopy()
 	next.Status.Conditions = slices.DeleteFunc(next.Status.Conditions, func(c corev1.NodeCondition) bool {
 		if slices.Contains(wanted, c.Type) {
@@ -89,7 +96,7 @@ func (d *Drainer) setConditions(ctx context.Context, node *corev1.Node, wanted .
 			})
 		}
 	}
-	node, err := d.patch(ctx, node, next, "status")
+	node, err := m.patch(ctx, node, next, "status")
 	if err != nil {
 		return nil, fmt.Errorf("setting the Node's conditions: %w", err)
 	}
@@ -97,7 +104,7 @@ func (d *Drainer) setConditions(ctx context.Context, node *corev1.Node, wanted .
 }
 
 // patch writes the difference, if there is one, with the resourceVersion as a precondition.
-func (d *Drainer) patch(ctx context.Context, old, next *corev1.Node, subresource ...string) (*corev1.Node, error) {
+func (m Marker) patch(ctx context.Context, old, next *corev1.Node, subresource ...string) (*corev1.Node, error) {
 	base := old.DeepCopy()
 	base.ResourceVersion = "" // so that the patch has it
 	before, err := json.Marshal(base)
@@ -112,5 +119,5 @@ func (d *Drainer) patch(ctx context.Context, old, next *corev1.Node, subresource
 	if err != nil || string(patch) == fmt.Sprintf(`{"metadata":{"resourceVersion":%q}}`, old.ResourceVersion) {
 		return old, err
 	}
-	return d.Client.CoreV1().Nodes().Patch(ctx, old.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{FieldManager: d.FieldManager}, subresource...)
+	return m.Nodes.Patch(ctx, old.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{FieldManager: m.FieldManager}, subresource...)
 }

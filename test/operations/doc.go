@@ -1,0 +1,2 @@
+// Package operations tests kubectl nodeconfig doctor and uninstall on the sandbox, with real faults.
+package operations

@@ -502,6 +502,12 @@ spec:
                         revision is the revision that the node had been given. It is empty when the
                         config was being withdrawn.
                       type: string
+                    time:
+                      description: |-
+                        time is when the agent reported the failure, or when the rollout detected it. It
+                        is omitted for NotRestored, and for a failure that an earlier release recorded.
+                      format: date-time
+                      type: string
                   required:
                   - nodeName
                   type: object

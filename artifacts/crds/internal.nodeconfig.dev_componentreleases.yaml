@@ -173,6 +173,11 @@ spec:
                                 description: reason is the agent's reason, or NodeTimeout
                                   or NodeNotReady.
                                 type: string
+                              time:
+                                description: time is when the agent reported the failure,
+                                  or when the rollout detected it.
+                                format: date-time
+                                type: string
                             required:
                             - nodeName
                             type: object
@@ -279,7 +284,7 @@ spec:
                           type: object
                         since:
                           description: since is when the slots opened or, once they
-                            have succeeded, when they did.
+                            have succeeded or become overdue, when they did.
                           format: date-time
                           type: string
                         succeeded:
@@ -434,6 +439,11 @@ spec:
                           reason:
                             description: reason is the agent's reason, or NodeTimeout
                               or NodeNotReady.
+                            type: string
+                          time:
+                            description: time is when the agent reported the failure,
+                              or when the rollout detected it.
+                            format: date-time
                             type: string
                         required:
                         - nodeName
@@ -595,6 +605,11 @@ spec:
                         type: object
                       type: array
                       x-kubernetes-list-type: atomic
+                    startedAt:
+                      description: startedAt is when the rollout began. No decision
+                        depends on it.
+                      format: date-time
+                      type: string
                     succeeded:
                       description: succeeded is how many nodes were healthy when they
                         released their slot.
@@ -674,7 +689,7 @@ spec:
                             type: object
                           since:
                             description: since is when the slots opened or, once they
-                              have succeeded, when they did.
+                              have succeeded or become overdue, when they did.
                             format: date-time
                             type: string
                           succeeded:
@@ -721,6 +736,11 @@ spec:
                     reason:
                       description: reason is the agent's reason, or NodeTimeout or
                         NodeNotReady.
+                      type: string
+                    time:
+                      description: time is when the agent reported the failure, or
+                        when the rollout detected it.
+                      format: date-time
                       type: string
                   required:
                   - nodeName

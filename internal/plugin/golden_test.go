@@ -170,6 +170,7 @@ func TestExplainAndStatusOutput(t *testing.T) {
 		report := nodeconfigv1alpha1.ComponentStatus{Name: "network", ObservedHash: explain(node).Components[0].Hash, Result: result}
 		if result == nodeconfigv1alpha1.ResultFailed {
 			report.Reason, report.Message = "HealthCheckFailed", "no route\x1b[2J\nto the gateway"
+			report.LastTransitionTime = new(metav1.Date(2030, 1, 5, 22, 0, 1, 0, time.UTC))
 		}
 		f.Reports = append(f.Reports, statev1alpha1.NodeReport{
 			ObjectMeta: metav1.ObjectMeta{Name: node}, Spec: statev1alpha1.NodeReportSpec{Components: []nodeconfigv1alpha1.ComponentStatus{report}},

@@ -18,8 +18,8 @@ func (a *app) statusCommand() *cobra.Command {
 		Use:   "status",
 		Short: "Show the state of each component across the fleet",
 		Long: `Count each component's nodes: in step, pending, failed, blocked, and without an
-agent. Then list failed, blocked and drifted nodes, and the configs that are
-not ready.`,
+agent. Then list each failure with its cause and time, blocked and drifted nodes,
+and the configs that are not ready.`,
 		Args:              arguments(0, 0),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE:              func(command *cobra.Command, _ []string) error { return a.status(command.Context(), format) },

@@ -128,6 +128,8 @@ func (c *controller) run(ctx context.Context, probe func(context.Context)) error
 	c.notice(rendering.Notice{Nodes: true, SkippedPods: true})
 
 	klog.FromContext(ctx).Info("Reconciling", "identity", c.options.Identity)
+	leaderMetrics.setLeading(true)
+	defer leaderMetrics.setLeading(false)
 	group.StartWithContext(ctx, probe)
 	var working wait.Group
 	for range workers {
@@ -136,7 +138,6 @@ func (c *controller) run(ctx context.Context, probe func(context.Context)) error
 	<-ctx.Done()
 	c.queue.ShutDown()
 	working.Wait()
-	resetMetrics()
 	return nil
 }
 
@@ -188,7 +189,7 @@ func (c *controller) forget(name string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	delete(c.components, name)
-	deleteMetrics(name)
+	leaderMetrics.record(name, nil)
 }
 
 func (c *controller) work(ctx context.Context) {

@@ -75,7 +75,7 @@ func (c *controller) reconcile(ctx context.Context, name string) error {
 	if !outcome.WakeAt.IsZero() {
 		c.queue.AddAfter(task{component: name}, time.Until(outcome.WakeAt))
 	}
-	recordMetrics(name, outcome.Statuses)
+	leaderMetrics.record(name, outcome.Statuses)
 	inUse := revisionsInUse(outcome.Release)
 	err = m.each(func(t *tracked) error {
 		status := outcome.Statuses[t.object.Name]

@@ -63,6 +63,11 @@ func (c *clock) stamp() metav1.MicroTime {
 	return metav1.NewMicroTime(c.now.Truncate(time.Microsecond))
 }
 
+// second returns the current time for a field that only informs.
+func (c *clock) second() *metav1.Time {
+	return &metav1.Time{Time: c.now.Truncate(time.Second)}
+}
+
 // newID returns an ID that no earlier report or approval can name, because the time is part of it.
 func (c *clock) newID(subject string) string {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%d %s", c.now.UnixNano(), subject))

@@ -35,6 +35,17 @@ func newRolloutView(p *plan, r *rolloutState, stopped *wait) *rolloutView {
 	return view
 }
 
+// describeUnfinished returns nil for a rollout that has ended.
+func (r *rolloutView) describeUnfinished() *Unfinished {
+	switch {
+	case !r.unfinished():
+		return nil
+	case r.wait.hold != nil:
+		return &Unfinished{StartedAt: r.StartedAt, WaitsFor: r.wait.hold.reason}
+	}
+	return &Unfinished{StartedAt: r.StartedAt, WaitsFor: r.wait.reason}
+}
+
 // waitForNodes describes a rollout that only waits for the nodes that hold its slots.
 func waitForNodes(p *plan, r *rolloutState) wait {
 	var silent, soaking, permits nodeSet

@@ -1,15 +1,15 @@
 package rollout
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	configv1alpha1 "nodeconfig.dev/nodeconfig/apis/config/v1alpha1"
-	nodeconfigv1alpha1 "nodeconfig.dev/nodeconfig/apis/nodeconfig/v1alpha1"
 	statev1alpha1 "nodeconfig.dev/nodeconfig/apis/state/v1alpha1"
 )
 
@@ -62,9 +62,14 @@ func (v *nodeChangeView) add(p *plan, config Config, c nodeChange) {
 	}
 	v.failing.add(node.index)
 	failure := statev1alpha1.NodeFailure{NodeName: node.Facts.Name, Reason: configv1alpha1.ReasonNodeTimeout, Message: "the agent has not reported on its change"}
+	for _, wave := range p.nodeChanges.Waves {
+		if _, ok := wave.Nodes[node.ID]; ok && wave.Overdue {
+			failure.Time = &metav1.Time{Time: wave.Since.Truncate(time.Second)}
+		}
+	}
 	switch {
 	case node.failing():
-		failure.Reason, failure.Message = cmp.Or(node.report.Reason, string(nodeconfigv1alpha1.ResultFailed)), node.report.Message
+		failure = node.reportedFailure()
 	case !node.Ready:
 		failure.Reason, failure.Message = configv1alpha1.ReasonNodeNotReady, turnedNotReady
 	}

@@ -1,7 +1,6 @@
 package rollout
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -56,6 +55,9 @@ func successor(wave statev1alpha1.Wave, state slotState, s *settings, now *clock
 	}
 	if state == slotResumed {
 		now.start(&wave, s.timeout)
+	}
+	if state == slotFailed {
+		wave.Since = now.stamp()
 	}
 	return wave
 }
@@ -181,7 +183,7 @@ func observeSlot(
 ) (slotState, statev1alpha1.NodeFailure) {
 	var none statev1alpha1.NodeFailure
 	fails := func(reason, message string) (slotState, statev1alpha1.NodeFailure) {
-		return slotFailed, statev1alpha1.NodeFailure{NodeName: node.Facts.Name, Reason: reason, Message: message}
+		return slotFailed, statev1alpha1.NodeFailure{NodeName: node.Facts.Name, Reason: reason, Message: message, Time: now.second()}
 	}
 	result := answerTo(p, wave, node)
 	if result != "" && !strings.HasPrefix(node.report.ObservedHash, wave.Nodes[node.ID]) && !affected() {
@@ -196,7 +198,7 @@ func observeSlot(
 	soak := s.soakOf(wave)
 	switch {
 	case result == nodeconfigv1alpha1.ResultFailed:
-		return fails(cmp.Or(node.report.Reason, string(result)), node.report.Message)
+		return slotFailed, node.reportedFailure()
 	case result == nodeconfigv1alpha1.ResultApplied && soak == 0 && !wave.Suspended:
 		return slotSucceeded, none
 	case node.inMaintenance:

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	configv1alpha1 "nodeconfig.dev/nodeconfig/apis/config/v1alpha1"
@@ -48,6 +49,16 @@ type Status struct {
 	Conflicts        []configv1alpha1.Conflict
 	Failures         []configv1alpha1.Failure
 	Permits          []configv1alpha1.NodePermitStatus
+	// Unfinished is set while the config's rollout advances or rolls back.
+	Unfinished *Unfinished
+}
+
+// Unfinished describes a rollout that still has nodes to move.
+type Unfinished struct {
+	// StartedAt is nil if a server of an earlier release has written the rollout.
+	StartedAt *metav1.Time
+	// WaitsFor is a reason of the Ready condition, such as Canary or Paused.
+	WaitsFor string
 }
 
 // describe is the last phase. It returns the status of every config.
@@ -71,6 +82,7 @@ func describe(p *plan, h holds, waits map[rolloutKey]*wait, changes []nodeChange
 		status.Nodes.InFlight = int32(changing[name].byWait[inSlot].len())
 		if r != nil {
 			status.Nodes.InFlight += int32(len(r.index.attempts))
+			status.Unfinished = r.describeUnfinished()
 		}
 		permits := permitsOf(p, name, involved, r, changing[name])
 		status.Permits = listPermits(p, permits)
@@ -174,11 +186,11 @@ func summarizeGroup(p *plan, g *nodeGroup) (s selection, inFlight map[*rolloutSt
 // change, stay silent or report a failure.
 func failuresOf(p *plan, name string, r *rolloutView, failing nodeSet, changes *nodeChangeView) (failures []configv1alpha1.Failure, count int32) {
 	seen := sets.New[string]()
-	add := func(node, revision, reason, message string) {
-		if !seen.Has(node) && len(failures) < maxListed {
-			failures = append(failures, configv1alpha1.Failure{NodeName: node, Revision: revision, Reason: reason, Message: message})
+	add := func(revision string, f statev1alpha1.NodeFailure) {
+		if !seen.Has(f.NodeName) && len(failures) < maxListed {
+			failures = append(failures, configv1alpha1.Failure{NodeName: f.NodeName, Revision: revision, Reason: f.Reason, Message: f.Message, Time: f.Time})
 		}
-		seen.Insert(node)
+		seen.Insert(f.NodeName)
 	}
 	if r != nil {
 		for _, f := range r.Failures {
@@ -186,7 +198,7 @@ func failuresOf(p *plan, name string, r *rolloutView, failing nodeSet, changes *
 			if f.DuringRollback {
 				revision = p.stable[name]
 			}
-			add(f.NodeName, revision, f.Reason, f.Message)
+			add(revision, f)
 		}
 		for _, id := range r.Failed[min(len(r.Failures), len(r.Failed)):] {
 			if node := p.byID[id]; node != nil {
@@ -197,16 +209,18 @@ func failuresOf(p *plan, name string, r *rolloutView, failing nodeSet, changes *
 		}
 		for index := range r.notRestored.all() {
 			if node := p.nodes[index]; !node.failing() {
-				add(node.Facts.Name, p.stable[name], configv1alpha1.ReasonNotRestored, "the agent has not confirmed the rollback")
+				add(p.stable[name], statev1alpha1.NodeFailure{
+					NodeName: node.Facts.Name, Reason: configv1alpha1.ReasonNotRestored, Message: "the agent has not confirmed the rollback",
+				})
 			}
 		}
 	}
 	for _, f := range changes.failures {
-		add(f.NodeName, p.stable[name], f.Reason, f.Message)
+		add(p.stable[name], f)
 	}
 	for _, f := range p.silent {
 		if node := p.named(f.NodeName); p.configs[name].Source.Selects(node.Facts) {
-			add(f.NodeName, p.assigned(node).set.revisions[name], f.Reason, f.Message)
+			add(p.assigned(node).set.revisions[name], f)
 		}
 	}
 	// Outdated failures go last, so that a full list has no others only if there are none.
@@ -214,7 +228,7 @@ func failuresOf(p *plan, name string, r *rolloutView, failing nodeSet, changes *
 		first := len(failures)
 		for index := range failing.all() {
 			if node := p.nodes[index]; hasOutdatedFailure(p, node) == outdated {
-				add(node.Facts.Name, p.assigned(node).set.revisions[name], cmp.Or(node.report.Reason, string(nodeconfigv1alpha1.ResultFailed)), node.report.Message)
+				add(p.assigned(node).set.revisions[name], node.reportedFailure())
 			}
 		}
 		for i := first; i < len(failures); i++ {
@@ -222,6 +236,14 @@ func failuresOf(p *plan, name string, r *rolloutView, failing nodeSet, changes *
 		}
 	}
 	return failures, count + int32(len(seen))
+}
+
+// reportedFailure describes the report of a node that is failing.
+func (n *nodeState) reportedFailure() statev1alpha1.NodeFailure {
+	return statev1alpha1.NodeFailure{
+		NodeName: n.Facts.Name, Reason: cmp.Or(n.report.Reason, string(nodeconfigv1alpha1.ResultFailed)), Message: n.report.Message,
+		Time: n.report.LastTransitionTime,
+	}
 }
 
 // hasOutdatedFailure reports whether the node failed a config that it no longer has.

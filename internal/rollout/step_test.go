@@ -188,6 +188,30 @@ func TestOutageIsNotSilence(t *testing.T) {
 	assert.Equal(t, "NodeTimeout", c.outcome.Statuses["a"].Failures[0].Reason)
 }
 
+func TestRolloutKeepsItsStartAndAFailureItsTime(t *testing.T) {
+	c := established(2)
+	c.apply("a", content("", 0, `{"a":2}`), oneByOne)
+	c.wait(time.Minute)
+	unfinished := c.outcome.Statuses["a"].Unfinished
+	require.NotNil(t, unfinished)
+	assert.Equal(t, "Canary", unfinished.WaitsFor)
+	assert.WithinRange(t, unfinished.StartedAt.Time, c.now.Add(-2*time.Second), c.now)
+
+	c.changeConfig("a", func(config *Config) { config.Policy.Paused = true })
+	c.wait(301 * time.Second)
+	status := c.outcome.Statuses["a"]
+	require.Equal(t, "RollingBack", status.Reason)
+	assert.Equal(t, "Paused", status.Unfinished.WaitsFor)
+	assert.Equal(t, unfinished.StartedAt.UTC(), status.Unfinished.StartedAt.UTC())
+	failedAt := status.Failures[0].Time
+	assert.WithinRange(t, failedAt.Time, unfinished.StartedAt.Add(300*time.Second), c.now)
+
+	c.changeConfig("a", func(config *Config) { config.Policy.Paused = false })
+	c.wait(time.Hour)
+	assert.Nil(t, c.outcome.Statuses["a"].Unfinished)
+	assert.Equal(t, failedAt.UTC(), c.outcome.Statuses["a"].Failures[0].Time.UTC())
+}
+
 func TestNodeThatJoinsNeverGetsAFailedRevision(t *testing.T) {
 	c := established(8)
 	halt := oneByOne

@@ -14,7 +14,7 @@ import (
 // they take over, and inherits their slots and what they gave to nodes.
 func start(p *plan, edits []*edit, now *clock) *plan {
 	draft := statev1alpha1.Rollout{Phase: statev1alpha1.RolloutAdvancing, Target: union(edits)}
-	draft.ID = now.newRolloutID(draft.Target)
+	draft.ID, draft.StartedAt = now.newRolloutID(draft.Target), now.second()
 	rollouts, position := slices.Clone(p.rollouts), len(p.rollouts)
 	for _, e := range edits {
 		if e.takesOver == nil {

@@ -24,6 +24,7 @@ type reader interface {
 	Get(ctx context.Context, name, resourceVersion string) (*v1alpha1.NodeConfig, error)
 	List(context.Context, watchcache.Selection, watchcache.Page) (*v1alpha1.NodeConfigList, error)
 	Watch(context.Context, watchcache.Selection, watchcache.Start) (watch.Interface, error)
+	LongestName() int
 }
 
 // NewStorage returns the storage of nodeconfigs and of its subresources, by path.
@@ -39,10 +40,7 @@ func NewStorage(view *fleet.View) map[string]rest.Storage {
 }
 
 // getter is what the resource and its status have in common.
-type getter struct {
-	tableConvertor
-	reader reader
-}
+type getter struct{ reader reader }
 
 func (*getter) New() runtime.Object { return &v1alpha1.NodeConfig{} }
 func (*getter) Destroy()            {}

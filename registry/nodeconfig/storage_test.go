@@ -80,7 +80,7 @@ func TestTableRowIsOneShortLine(t *testing.T) {
 		}},
 		Status: v1alpha1.NodeConfigStatus{Conditions: []metav1.Condition{{Type: "Ready", Message: "one\n\x1b[2Jtwo" + strings.Repeat("!", 200)}}},
 	}
-	cells := row(config).Cells
-	assert.Equal(t, []any{"net=a,b,c,d,+2", "net=<blocked>"}, cells[3:5])
-	assert.Equal(t, "one  [2Jtwo"+strings.Repeat("!", 109)+"...", cells[6])
+	cells := row(config, 0).Cells
+	assert.Equal(t, []any{"net=a,b,c,d,+2", "net=<blocked>"}, cells[5:7])
+	assert.Equal(t, "one  [2Jtwo"+strings.Repeat("!", 106)+"...", cells[7])
 }

@@ -182,6 +182,7 @@ var rules = map[string]rule{
 	"test/install":       {},
 	"test/isolation":     {},
 	"test/maintenance":   {},
+	"test/monitoring":    {},
 	"test/nodes":         {},
 	"test/operations":    {},
 	"test/plugin":        {},

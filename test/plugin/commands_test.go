@@ -182,7 +182,7 @@ func TestFailedRolloutIsExplainedRetriedAndUndone(t *testing.T) {
 		assert.Contains(t, text, "link down")
 		assert.NotRegexp(t, "[\x1b\a\r\u009b]|\nforged", text)
 	}
-	assert.Contains(t, run(t, c, 0, "", "status").Stdout, "steer failed on "+canary)
+	assert.Regexp(t, "steer failed on "+canary+` at \d{4}-\S+Z\n +\w+`, run(t, c, 0, "", "status").Stdout)
 
 	// With the aggregated API cut off, kube-apiserver's discovery fails too.
 	c.BlockAPI()

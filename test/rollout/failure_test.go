@@ -23,8 +23,12 @@ func TestBadChangeReachesOnlyTheCanaryAndStaysOnRecord(t *testing.T) {
 	canary := s.Order[0]
 
 	status := s.Await("a", "RolledBack", scene.Is("Stalled"), scene.Says(canary, scene.FailureReason, "attempt"), scene.Counts(counts{Selected: 4, Failed: 1})).Status
+	require.Len(t, status.Failures, 1)
+	failedAt := status.Failures[0].Time
+	require.NotNil(t, failedAt)
+	assert.WithinRange(t, failedAt.Time, s.Get(canary).CreationTimestamp.Time, s.Reported(s.Get(canary)).LastTransitionTime.Time)
 	assert.Equal(t, []configv1alpha1.Failure{
-		{NodeName: canary, Revision: status.UpdateRevision, Reason: scene.FailureReason, Message: scene.FailureMessage},
+		{NodeName: canary, Revision: status.UpdateRevision, Reason: scene.FailureReason, Message: scene.FailureMessage, Time: failedAt},
 	}, status.Failures)
 	event := s.AwaitEvents("a", "RolledBack")["RolledBack"]
 	assert.Equal(t, corev1.EventTypeWarning, event.Type)

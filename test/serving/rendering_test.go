@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"nodeconfig.dev/nodeconfig/apis/nodeconfig/v1alpha1"
+	"nodeconfig.dev/nodeconfig/test/harness"
 	"nodeconfig.dev/nodeconfig/test/harness/scene"
 )
 
@@ -155,6 +156,31 @@ func table(output string) (lines []string) {
 	return lines
 }
 
+func TestDefaultTableFitsAHundredColumnsWithTenComponents(t *testing.T) {
+	t.Parallel()
+	s := scene.New(t, "narrow", 2)
+	// It is on the last page, and the rows of earlier pages must leave room for it.
+	s.Join("narrow-10-120-133-201.eu-central-1.compute.internal", nil)
+	var names []string
+	for i := range 10 {
+		component := scene.In(t, s.Cluster, fmt.Sprint("narrow-component", i), 0)
+		component.Set("defaults", `nodeSelector: {matchLabels: {test: `+s.Name+`}}, config: {a: 1}`)
+		names = append(names, component.Name+"="+component.Full("defaults"))
+	}
+	s.Report(s.Nodes[0], v1alpha1.ComponentStatus{Result: "Failed", ObservedHash: "h", Reason: "LinkDown", Message: strings.Repeat("long ", 100)})
+	get := []string{"get", "nodeconfigs", "--chunk-size=1", "-l", s.Selection().LabelSelector}
+	harness.Eventually(t, func(t *assert.CollectT) {
+		assert.Subset(t, strings.Fields(s.Kubectl(append(get, "-o", "wide")...)), names)
+	})
+
+	lines := strings.Split(strings.TrimSpace(s.Kubectl(get...)), "\n")
+	require.Len(t, lines, 4)
+	for _, line := range lines {
+		assert.LessOrEqual(t, len(line), 100, line)
+	}
+	assert.Regexp(t, `False +Failed +\w+ +narr.*\.\.\.$`, lines[1])
+}
+
 func TestDefaultTablesSayWhatIsConfiguredAndWhatIsInTheWay(t *testing.T) {
 	t.Parallel()
 	s := scene.New(t, "table", 4)
@@ -171,8 +197,15 @@ func TestDefaultTablesSayWhatIsConfiguredAndWhatIsInTheWay(t *testing.T) {
 	assert.NotContains(t, output, "\x1b")
 	rows := table(output)
 	require.Len(t, rows, 5, output)
-	assert.Equal(t, "NAME READY REASON CONFIGS AGE MESSAGE", rows[0])
-	assert.Regexp(t, fmt.Sprintf(`^%s True Applied %s=%s \w+$`, s.Nodes[0], s.Name, a), rows[1])
+	assert.Equal(t, "NAME READY REASON AGE MESSAGE", rows[0])
+	assert.Regexp(t, fmt.Sprintf(`^%s True Applied \w+$`, s.Nodes[0]), rows[1])
+
+	output = s.Kubectl("get", "nodeconfigs", "-l", s.Selection().LabelSelector, "-o", "wide")
+	assert.NotContains(t, output, "\x1b")
+	rows = table(output)
+	require.Len(t, rows, 5, output)
+	assert.Equal(t, "NAME READY REASON AGE MESSAGE CONFIGS HASHES DETAILS", rows[0])
+	assert.Regexp(t, fmt.Sprintf(`^%s True Applied \w+ %s=%s `, s.Nodes[0], s.Name, a), rows[1])
 	assert.Regexp(t, `False Failed .*LinkDown: eth0 .*is down$`, rows[2])
 	assert.Regexp(t, fmt.Sprintf(`False Blocked .* %s and %s .*/mtu`, a, b), rows[3])
 	assert.Regexp(t, `False NoAgent `, rows[4])

@@ -136,6 +136,11 @@ type Failure struct {
 	// +optional
 	Message string `json:"message,omitempty"`
 
+	// time is when the agent reported the failure, or when the rollout detected it. It
+	// is omitted for NotRestored, and for a failure that an earlier release recorded.
+	// +optional
+	Time *metav1.Time `json:"time,omitempty"`
+
 	// outdated is true if the node has been given another config since, and its agent
 	// has not yet reported on that one.
 	// +optional

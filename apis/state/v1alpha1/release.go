@@ -132,6 +132,10 @@ type Rollout struct {
 	// +optional
 	ID string `json:"id,omitempty"`
 
+	// startedAt is when the rollout began. No decision depends on it.
+	// +optional
+	StartedAt *metav1.Time `json:"startedAt,omitempty"`
+
 	// phase is the state of the rollout.
 	// +required
 	Phase RolloutPhase `json:"phase"`
@@ -266,7 +270,7 @@ type Wave struct {
 	// +required
 	AttemptID string `json:"attemptID"`
 
-	// since is when the slots opened or, once they have succeeded, when they did.
+	// since is when the slots opened or, once they have succeeded or become overdue, when they did.
 	// +required
 	Since metav1.MicroTime `json:"since"`
 
@@ -319,6 +323,10 @@ type NodeFailure struct {
 	// message is the agent's message, or describes the failure that the rollout detected.
 	// +optional
 	Message string `json:"message,omitempty"`
+
+	// time is when the agent reported the failure, or when the rollout detected it.
+	// +optional
+	Time *metav1.Time `json:"time,omitempty"`
 
 	// duringRollback is true if the node failed on the stable revisions.
 	// +optional

@@ -892,6 +892,12 @@ CustomResourceDefinition//clusterconfigs.config.nodeconfig.dev:
                           revision is the revision that the node had been given. It is empty when the
                           config was being withdrawn.
                         type: string
+                      time:
+                        description: |-
+                          time is when the agent reported the failure, or when the rollout detected it. It
+                          is omitted for NotRestored, and for a failure that an earlier release recorded.
+                        format: date-time
+                        type: string
                     required:
                     - nodeName
                     type: object
@@ -1535,6 +1541,11 @@ CustomResourceDefinition//componentreleases.internal.nodeconfig.dev:
                                   description: reason is the agent's reason, or NodeTimeout
                                     or NodeNotReady.
                                   type: string
+                                time:
+                                  description: time is when the agent reported the
+                                    failure, or when the rollout detected it.
+                                  format: date-time
+                                  type: string
                               required:
                               - nodeName
                               type: object
@@ -1643,7 +1654,7 @@ CustomResourceDefinition//componentreleases.internal.nodeconfig.dev:
                             type: object
                           since:
                             description: since is when the slots opened or, once they
-                              have succeeded, when they did.
+                              have succeeded or become overdue, when they did.
                             format: date-time
                             type: string
                           succeeded:
@@ -1798,6 +1809,11 @@ CustomResourceDefinition//componentreleases.internal.nodeconfig.dev:
                             reason:
                               description: reason is the agent's reason, or NodeTimeout
                                 or NodeNotReady.
+                              type: string
+                            time:
+                              description: time is when the agent reported the failure,
+                                or when the rollout detected it.
+                              format: date-time
                               type: string
                           required:
                           - nodeName
@@ -1959,6 +1975,11 @@ CustomResourceDefinition//componentreleases.internal.nodeconfig.dev:
                           type: object
                         type: array
                         x-kubernetes-list-type: atomic
+                      startedAt:
+                        description: startedAt is when the rollout began. No decision
+                          depends on it.
+                        format: date-time
+                        type: string
                       succeeded:
                         description: succeeded is how many nodes were healthy when
                           they released their slot.
@@ -2039,7 +2060,7 @@ CustomResourceDefinition//componentreleases.internal.nodeconfig.dev:
                               type: object
                             since:
                               description: since is when the slots opened or, once
-                                they have succeeded, when they did.
+                                they have succeeded or become overdue, when they did.
                               format: date-time
                               type: string
                             succeeded:
@@ -2086,6 +2107,11 @@ CustomResourceDefinition//componentreleases.internal.nodeconfig.dev:
                       reason:
                         description: reason is the agent's reason, or NodeTimeout
                           or NodeNotReady.
+                        type: string
+                      time:
+                        description: time is when the agent reported the failure,
+                          or when the rollout detected it.
+                        format: date-time
                         type: string
                     required:
                     - nodeName

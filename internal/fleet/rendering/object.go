@@ -76,6 +76,23 @@ func (o *Object) Rendered() bool {
 	return !slices.ContainsFunc(o.components, func(c component) bool { return c.lazy.result.Load() == nil })
 }
 
+// RenderedPart returns the object without the components that have not been rendered
+// yet, and their names.
+func (o *Object) RenderedPart() (part *Object, unrendered []string) {
+	if o.Rendered() {
+		return o, nil
+	}
+	part = &Object{Inputs: o.Inputs}
+	for _, c := range o.components {
+		if c.lazy.result.Load() == nil {
+			unrendered = append(unrendered, c.name)
+		} else {
+			part.components = append(part.components, c)
+		}
+	}
+	return part, unrendered
+}
+
 // Render renders the components that have not been rendered yet.
 func (o *Object) Render(priority Priority) {
 	for _, c := range o.components {

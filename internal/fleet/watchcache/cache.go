@@ -204,6 +204,16 @@ func (c *Cache) store(name string, e *entry) {
 	}
 }
 
+// LongestName returns the length of the longest name of a node.
+func (c *Cache) LongestName() (length int) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	for _, name := range c.names {
+		length = max(length, len(name))
+	}
+	return length
+}
+
 // Objects returns every node's current Object, sorted by name.
 func (c *Cache) Objects() []*rendering.Object {
 	c.mu.RLock()

@@ -36,6 +36,11 @@ type ComponentCounts struct {
 	BlockedNodes []string `json:"blockedNodes,omitempty"`
 	LostNodes    []string `json:"lostNodes,omitempty"`
 	DriftedNodes []string `json:"driftedNodes,omitempty"`
+
+	// Failures, newest first, are those of the failed nodes and those in the configs' status.
+	Failures []Failure `json:"failures,omitempty"`
+	// Blocks has an entry for each blocked node.
+	Blocks []Block `json:"blocks,omitempty"`
 }
 
 // Summarize counts the nodes in each state. It takes what nodes are served, and
@@ -71,6 +76,7 @@ func Summarize(snapshot *Snapshot, served []nodeconfigv1alpha1.NodeConfig) *Flee
 		for i := range served {
 			counts.add(snapshot, &served[i])
 		}
+		counts.Failures = withRecordedFailures(counts.Failures, snapshot.ConfigsOf(component))
 		if counts.Nodes > 0 || counts.Drifted > 0 || configured.Has(component) {
 			fleet.Components = append(fleet.Components, counts)
 		}
@@ -110,9 +116,11 @@ func (c *ComponentCounts) add(snapshot *Snapshot, object *nodeconfigv1alpha1.Nod
 	case nodestate.Failed:
 		c.Failed++
 		c.FailedNodes = append(c.FailedNodes, object.Name)
+		c.Failures = append(c.Failures, reportedFailure(object.Name, node.Report(c.Name)))
 	case nodestate.Blocked:
 		c.Blocked++
 		c.BlockedNodes = append(c.BlockedNodes, object.Name)
+		c.Blocks = append(c.Blocks, Block{Node: object.Name, Reason: entry.Reason, Message: entry.Message})
 	}
 	c.Nodes++
 }

@@ -34,19 +34,14 @@ func Fleet(out *terminal.Printer, f *model.Fleet) {
 	}
 	out.Table("", rows)
 
-	if slices.ContainsFunc(f.Components, func(c model.ComponentCounts) bool { return c.Failed+c.Blocked+c.Lost > 0 }) {
-		out.Heading("Nodes in trouble; kubectl nodeconfig explain NODE says why:")
+	if slices.ContainsFunc(f.Components, func(c model.ComponentCounts) bool { return len(c.Failures)+c.Blocked+c.Lost > 0 }) {
+		out.Heading("Nodes in trouble; kubectl nodeconfig explain NODE says more:")
 	}
 	for _, c := range f.Components {
 		if c.Lost > 0 {
 			out.Text(terminal.Red, "  ", "%s has lost its agent on %s", c.Name, terminal.Sample(c.LostNodes, c.Lost))
 		}
-		if c.Failed > 0 {
-			out.Text(terminal.Red, "  ", "%s failed on %s", c.Name, terminal.Sample(c.FailedNodes, c.Failed))
-		}
-		if c.Blocked > 0 {
-			out.Text(terminal.Red, "  ", "%s is blocked on %s", c.Name, terminal.Sample(c.BlockedNodes, c.Blocked))
-		}
+		componentCauses(out, &c)
 	}
 
 	if slices.ContainsFunc(f.Components, func(c model.ComponentCounts) bool { return c.Drifted > 0 }) {

@@ -2,6 +2,10 @@
 
 package v1alpha1
 
+import (
+	v1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
 // FailureApplyConfiguration represents a declarative configuration of the Failure type for use
 // with apply.
 //
@@ -16,6 +20,9 @@ type FailureApplyConfiguration struct {
 	Reason *string `json:"reason,omitempty"`
 	// message is the agent's message, or describes the failure that the rollout detected.
 	Message *string `json:"message,omitempty"`
+	// time is when the agent reported the failure, or when the rollout detected it. It
+	// is omitted for NotRestored, and for a failure that an earlier release recorded.
+	Time *v1.Time `json:"time,omitempty"`
 	// outdated is true if the node has been given another config since, and its agent
 	// has not yet reported on that one.
 	Outdated *bool `json:"outdated,omitempty"`
@@ -56,6 +63,14 @@ func (b *FailureApplyConfiguration) WithReason(value string) *FailureApplyConfig
 // If called multiple times, the Message field is set to the value of the last call.
 func (b *FailureApplyConfiguration) WithMessage(value string) *FailureApplyConfiguration {
 	b.Message = &value
+	return b
+}
+
+// WithTime sets the Time field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Time field is set to the value of the last call.
+func (b *FailureApplyConfiguration) WithTime(value v1.Time) *FailureApplyConfiguration {
+	b.Time = &value
 	return b
 }
 

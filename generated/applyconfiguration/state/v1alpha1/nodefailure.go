@@ -2,6 +2,10 @@
 
 package v1alpha1
 
+import (
+	v1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
 // NodeFailureApplyConfiguration represents a declarative configuration of the NodeFailure type for use
 // with apply.
 //
@@ -13,6 +17,8 @@ type NodeFailureApplyConfiguration struct {
 	Reason *string `json:"reason,omitempty"`
 	// message is the agent's message, or describes the failure that the rollout detected.
 	Message *string `json:"message,omitempty"`
+	// time is when the agent reported the failure, or when the rollout detected it.
+	Time *v1.Time `json:"time,omitempty"`
 	// duringRollback is true if the node failed on the stable revisions.
 	DuringRollback *bool `json:"duringRollback,omitempty"`
 }
@@ -44,6 +50,14 @@ func (b *NodeFailureApplyConfiguration) WithReason(value string) *NodeFailureApp
 // If called multiple times, the Message field is set to the value of the last call.
 func (b *NodeFailureApplyConfiguration) WithMessage(value string) *NodeFailureApplyConfiguration {
 	b.Message = &value
+	return b
+}
+
+// WithTime sets the Time field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Time field is set to the value of the last call.
+func (b *NodeFailureApplyConfiguration) WithTime(value v1.Time) *NodeFailureApplyConfiguration {
+	b.Time = &value
 	return b
 }
 

@@ -14,6 +14,8 @@ import (
 type RolloutApplyConfiguration struct {
 	// id is what an approval names.
 	ID *string `json:"id,omitempty"`
+	// startedAt is when the rollout began. No decision depends on it.
+	StartedAt *v1.Time `json:"startedAt,omitempty"`
 	// phase is the state of the rollout.
 	Phase *statev1alpha1.RolloutPhase `json:"phase,omitempty"`
 	// target has the revision that each config of the rollout should reach.
@@ -82,6 +84,14 @@ func Rollout() *RolloutApplyConfiguration {
 // If called multiple times, the ID field is set to the value of the last call.
 func (b *RolloutApplyConfiguration) WithID(value string) *RolloutApplyConfiguration {
 	b.ID = &value
+	return b
+}
+
+// WithStartedAt sets the StartedAt field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the StartedAt field is set to the value of the last call.
+func (b *RolloutApplyConfiguration) WithStartedAt(value v1.Time) *RolloutApplyConfiguration {
+	b.StartedAt = &value
 	return b
 }
 

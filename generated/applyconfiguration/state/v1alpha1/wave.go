@@ -14,7 +14,7 @@ import (
 type WaveApplyConfiguration struct {
 	// attemptID is what the nodes' agents must echo.
 	AttemptID *string `json:"attemptID,omitempty"`
-	// since is when the slots opened or, once they have succeeded, when they did.
+	// since is when the slots opened or, once they have succeeded or become overdue, when they did.
 	Since *v1.MicroTime `json:"since,omitempty"`
 	// succeeded is true once the nodes have reported success and only have to stay healthy.
 	Succeeded *bool `json:"succeeded,omitempty"`

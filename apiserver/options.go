@@ -21,6 +21,7 @@ import (
 	"nodeconfig.dev/nodeconfig/apiserver/internal/servingcert"
 	"nodeconfig.dev/nodeconfig/internal/fleet"
 	"nodeconfig.dev/nodeconfig/internal/history"
+	"nodeconfig.dev/nodeconfig/internal/liveness"
 	"nodeconfig.dev/nodeconfig/internal/reconciler"
 )
 
@@ -49,6 +50,7 @@ func newOptions() *options {
 		nodeScopedGroups: []string{"system:serviceaccounts:nodeconfig-agents"},
 		certValidity:     365 * 24 * time.Hour,
 		watchDrain:       10 * time.Second,
+		fleet:            fleet.Options{AgentLostAfter: liveness.DefaultDelay},
 		reconciler: reconciler.Options{
 			Namespace:       "nodeconfig-system",
 			Settle:          time.Second,
@@ -82,6 +84,8 @@ func (o *options) flags() cliflag.NamedFlagSets {
 		"Namespace of the server's Service, Lease and certificate Secret.")
 	fs.StringSliceVar(&o.fleet.PodNamespaces, "pod-namespaces", o.fleet.PodNamespaces,
 		"Namespaces whose Pods expressions see as 'pods'. Empty turns 'pods' off. Give every replica the same list.")
+	fs.DurationVar(&o.fleet.AgentLostAfter, "agent-lost-after", o.fleet.AgentLostAfter,
+		"An agent is marked lost within this time of its last heartbeat. Agents send one every third of it. Give every replica the same value.")
 
 	fs = sections.FlagSet("reconciler")
 	fs.DurationVar(&o.reconciler.Settle, "settle", o.reconciler.Settle,
@@ -162,6 +166,7 @@ func (o *options) validate() error {
 		errs = append(errs, fmt.Errorf("--history-max-bytes is %s; it must be from 1Ki to 1Ti, such as 64Mi", &size))
 	}
 	atLeast("history-retention", o.reconciler.History.Retention, 0)
+	atLeast("agent-lost-after", o.fleet.AgentLostAfter, liveness.MinDelay)
 	atLeast("settle", o.reconciler.Settle, 0)
 	atLeast("leader-elect-lease-duration", o.reconciler.LeaseDuration, time.Second) // A Lease counts whole seconds.
 	atLeast("serving-cert-validity", o.certValidity, servingcert.MinValidity)

@@ -49,9 +49,11 @@ func newServer(o *options) (*server, error) {
 	if s.reconciler, err = o.reconcilerOptions(); err != nil {
 		return nil, err
 	}
+	o.fleet.Namespace = o.reconciler.Namespace
 	if s.view, err = fleet.New(s.cluster, o.fleet); err != nil {
 		return nil, err
 	}
+	s.reconciler.Heartbeats = s.view.Heartbeats
 	if o.serving.ServerCert.CertKey.CertFile == "" {
 		if s.certificate, err = servingcert.NewRotator(s.cluster, o.reconciler.Namespace, o.certValidity); err != nil {
 			return nil, err
@@ -95,6 +97,7 @@ func (s *server) apiConfig(o *options, codecs serializer.CodecFactory) (generica
 	config.ShutdownWatchTerminationGracePeriod = o.watchDrain
 	config.BuildHandlerChainFunc = func(api http.Handler, c *genericapiserver.Config) http.Handler {
 		api = withVersion(api)
+		api = s.view.Heartbeats.Handler(api, c.Authorization.Authorizer)
 		return genericapiserver.DefaultBuildHandlerChain(nesting.LimitRequests(api, c.MaxRequestBodyBytes, c.Serializer, refuseOversizedReports), c)
 	}
 

@@ -41,6 +41,10 @@ rules:
   resources: [customresourcedefinitions]
   resourceNames: [clusterconfigs.config.nodeconfig.dev, componentpolicies.config.nodeconfig.dev, maintenancepolicies.config.nodeconfig.dev]
   verbs: [get]
+# The leader asks the other replicas which agents they have heard.
+- apiGroups: [nodeconfig.dev]
+  resources: [heartbeats]
+  verbs: [watch]
 # To publish the server's CA.
 - apiGroups: [apiregistration.k8s.io]
   resources: [apiservices]
@@ -92,7 +96,7 @@ rules:
   verbs: [create]
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
-  resourceNames: [nodeconfig-reconciler]
+  resourceNames: [nodeconfig-reconciler, nodeconfig-roll-call]
   verbs: [get, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -13,6 +13,9 @@ rules:
 - apiGroups: [nodeconfig.dev]
   resources: [nodeconfigs/secrets]
   verbs: [get]
+- apiGroups: [nodeconfig.dev]
+  resources: [nodeconfigs/heartbeat]
+  verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

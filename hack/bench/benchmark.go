@@ -61,7 +61,7 @@ func runBenchmark(ctx context.Context, s settings, design string) (_ *result, er
 		return nil, err
 	}
 	defer b.box.Stop()
-	b.fleet = simulated.NewFleet(b.box, simulated.Options{Apply: func(context.Context, string) {
+	b.fleet = simulated.NewFleet(b.box, simulated.Options{NoHeartbeats: design == stored, Apply: func(context.Context, string) {
 		b.applying.RLock()
 		defer b.applying.RUnlock()
 	}})

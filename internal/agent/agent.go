@@ -92,6 +92,12 @@ func Run(ctx context.Context, options Options, extra ...Component) error {
 	stopServing, serveErr := serve(options.Listen, client, reporters, log)
 	defer stopServing()
 
+	// A long restore must not look like a lost agent, and an agent that exits at each start must.
+	if refused == nil && serveErr == nil && len(names) > 0 {
+		stopHeartbeats := client.StartHeartbeats(ctx, names)
+		defer stopHeartbeats()
+	}
+
 	// Recover in the order of the file, so that a component can rely on those before it.
 	for _, runner := range runners {
 		runner.Recover(ctx)

@@ -1,12 +1,14 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -15,10 +17,12 @@ import (
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 
+	"nodeconfig.dev/nodeconfig/internal/fleet/heartbeats"
 	"nodeconfig.dev/nodeconfig/internal/fleet/inputs"
 	"nodeconfig.dev/nodeconfig/internal/fleet/rendering"
 	"nodeconfig.dev/nodeconfig/internal/fleet/reports"
 	"nodeconfig.dev/nodeconfig/internal/fleet/watchcache"
+	"nodeconfig.dev/nodeconfig/internal/liveness"
 	"nodeconfig.dev/nodeconfig/internal/render"
 	"nodeconfig.dev/nodeconfig/internal/secrets"
 	"nodeconfig.dev/nodeconfig/internal/tolerant"
@@ -33,6 +37,10 @@ type Options struct {
 	// PodNamespaces are the namespaces whose Pods expressions can see. With none,
 	// the variable pods is off.
 	PodNamespaces []string
+	// Namespace is the server's own.
+	Namespace string
+	// AgentLostAfter is the longest time from an agent's last heartbeat to its mark.
+	AgentLostAfter time.Duration
 }
 
 // View is one replica's view of the fleet.
@@ -41,6 +49,7 @@ type View struct {
 	NodeConfigs *watchcache.Cache
 	Reports     *reports.Store
 	Pins        *secrets.Reader
+	Heartbeats  *heartbeats.Service
 
 	renderCache   *render.Cache
 	podNamespaces []string
@@ -72,6 +81,10 @@ func New(config *rest.Config, options Options) (*View, error) {
 	v.NodeConfigs = watchcache.New(v.Inputs, inputs.StreamCount(v.podNamespaces), v.builder.UnversionedInputs())
 	v.Reports = &reports.Store{Client: clients.State.NodeReports(), Cache: v.NodeConfigs, Inputs: v.Inputs, Requests: clients.NodeRequests}
 	v.Pins = &secrets.Reader{Client: clients.Core, Requests: clients.NodeRequests}
+	timing := liveness.Timing(cmp.Or(options.AgentLostAfter, liveness.DefaultDelay))
+	if v.Heartbeats, err = heartbeats.New(config, options.Namespace, timing, v.NodeConfigs, v.Reports); err != nil {
+		return nil, err
+	}
 	return v, nil
 }
 
@@ -100,6 +113,7 @@ func (v *View) Run(ctx context.Context) {
 	defer group.Wait()
 	group.StartWithContext(ctx, v.Inputs.Run)
 	group.StartWithContext(ctx, v.NodeConfigs.Run)
+	group.StartWithContext(ctx, v.Heartbeats.Run)
 	group.StartWithContext(ctx, v.renderInBackground)
 }
 

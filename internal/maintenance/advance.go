@@ -132,7 +132,7 @@ func (s *step) advanceGrants(node *nodeState) {
 		grants = append(grants, grant)
 	}
 	permit.Grants = grants
-	if open || !node.Ready && len(grants) > 0 {
+	if open || !node.readyFor(grants) {
 		s.watchDeadline(node)
 	} else {
 		s.soak(node)

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	configv1alpha1 "nodeconfig.dev/nodeconfig/apis/config/v1alpha1"
 )
 
 const (
@@ -59,6 +61,8 @@ func (g *Group) lacksRoom(node *Node) *Wait {
 	// cordon, which is about to be lifted, does not make it so.
 	if why := node.Unavailable(); why == "" || why == "Cordoned" && node.PermitID != "" {
 		used += len(g.Unavailable)
+	} else if why == configv1alpha1.ReasonAgentLost {
+		used += len(g.Unavailable) - 1 // it is counted already, but still runs its Pods
 	}
 	if used >= g.Budget {
 		if g.full == nil {

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	configv1alpha1 "nodeconfig.dev/nodeconfig/apis/config/v1alpha1"
 	nodeconfigv1alpha1 "nodeconfig.dev/nodeconfig/apis/nodeconfig/v1alpha1"
 	statev1alpha1 "nodeconfig.dev/nodeconfig/apis/state/v1alpha1"
 	"nodeconfig.dev/nodeconfig/internal/nodestate"
@@ -87,6 +88,9 @@ type Node struct {
 	// Components may be left out if no report has a need, and neither the ledger nor a
 	// release has a permit for the node. That spares rendering the rest of the fleet.
 	Components []Component
+
+	// agentLost is set by a step, if a component that needs permits has lost its agent here.
+	agentLost bool
 }
 
 // Component is what one release gives a node.
@@ -115,6 +119,8 @@ func (n *Node) Unavailable() string {
 		return n.Foreign
 	case n.Cordoned:
 		return "Cordoned"
+	case n.agentLost:
+		return configv1alpha1.ReasonAgentLost
 	}
 	return ""
 }
@@ -159,10 +165,11 @@ type request struct {
 	purpose   purpose
 }
 
-// request returns the component's need, unless the node is no longer served its hash.
+// request returns the component's need, unless the node is no longer served its hash, or
+// the agent is lost and could not use a permit.
 func (n *Node) request(c Component) (request, bool) {
 	report := n.report(c.Name)
-	if report == nil || report.Needs == nil {
+	if report == nil || report.Needs == nil || nodestate.IsLost(report) {
 		return request{}, false
 	}
 	r := request{component: c, need: *report.Needs, purpose: change}
@@ -194,7 +201,7 @@ func (n *Node) mayAskSoon(asked bool) bool {
 	return slices.ContainsFunc(n.Components, func(c Component) bool {
 		report := n.report(c.Name)
 		_, current := n.request(c)
-		return report != nil && !current && c.Hash != "" && !nodestate.Runs(report, c.Hash) &&
+		return report != nil && !nodestate.IsLost(report) && !current && c.Hash != "" && !nodestate.Runs(report, c.Hash) &&
 			(report.Needs != nil || !asked && report.ObservedHash != c.Hash)
 	})
 }

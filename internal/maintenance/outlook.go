@@ -20,6 +20,11 @@ type Outlook struct {
 	Change, GoBack *Wait
 }
 
+// MayBeRebooting reports whether the node has a permit to reboot, and is within its timeout.
+func (o Outlook) MayBeRebooting(now time.Time) bool {
+	return o.Permit != nil && o.Permit.RebootDeadline != nil && now.Before(o.Permit.RebootDeadline.Time)
+}
+
 // Outlooks has the nodes whose Outlook is not the zero value. It is never changed once shared.
 type Outlooks map[statev1alpha1.NodeID]Outlook
 
@@ -70,7 +75,7 @@ func (s *step) isStuck(node *nodeState) bool {
 	case permit.Exempt || permit.Phase == statev1alpha1.PermitDraining:
 		return false
 	case permit.Phase == statev1alpha1.PermitSoaking:
-		return !node.Ready
+		return !node.Ready || !node.readyFor(permit.Grants)
 	}
 	deadline, _ := node.deadline()
 	return s.due(deadline)

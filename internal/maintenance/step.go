@@ -127,7 +127,7 @@ func newStep(in Input) *step {
 	}
 	others := newGroup(PolicyFrom(&configv1alpha1.MaintenancePolicy{}, nil), in.Now)
 	byID := make(map[statev1alpha1.NodeID]*nodeState, len(in.Nodes))
-	for _, node := range in.Nodes {
+	for _, node := range noteLostAgents(in.Nodes, in.Ledger) {
 		byID[node.ID] = &nodeState{Node: node, requests: node.requests()}
 	}
 	s.nodes = slices.SortedFunc(maps.Values(byID), func(a, b *nodeState) int { return strings.Compare(a.Facts.Name, b.Facts.Name) })

@@ -93,7 +93,7 @@ func lead(ctx context.Context, clients clients, view View, options Options) erro
 	c := newController(clients, view, options, events.NewRecorder(scheme.Scheme, corev1.EventSource{Component: name}))
 	c.maintainer = newMaintainer(c)
 	c.history = newHistoryWriter(c)
-	return c.run(ctx, c.probeAvailability)
+	return c.run(ctx, c.watchAgents)
 }
 
 // run works until ctx ends. probe runs beside the workers.

@@ -35,6 +35,7 @@ type Options struct {
 	// LiftStartupTaint needs permission to patch Nodes.
 	LiftStartupTaint bool
 	StartupTaintKey  string
+	Heartbeats       Heartbeats
 	// History is off if its Retention is 0.
 	History history.Limits
 }

@@ -51,10 +51,22 @@ type nodeState struct {
 	outlook    maintenance.Outlook
 	// inMaintenance is true while the node is drained for its agents, and its reboot timeout
 	// has not passed. rebooting is true if it is NotReady meanwhile, and Ready is then true too.
+	// A node whose agent for this component is lost counts as NotReady.
 	inMaintenance, rebooting, Ready bool
 }
 
 func (n *nodeState) failing() bool { return nodestate.IsFailure(n.report) }
+
+// notReadyFailure returns the reason and the message for a slot that fails because the node is not Ready.
+func (n *nodeState) notReadyFailure() (reason, message string) {
+	switch {
+	case n.Node.Ready:
+		return configv1alpha1.ReasonAgentLost, agentWasLost
+	case n.inPhase(statev1alpha1.PermitApplying):
+		return configv1alpha1.ReasonNodeNotReady, fmt.Sprintf("the Node was not Ready %s after its permit was served", n.outlook.Timeout)
+	}
+	return configv1alpha1.ReasonNodeNotReady, turnedNotReady
+}
 
 // healthy reports whether the node has an agent, is Ready and is not failing.
 func (n *nodeState) healthy() bool { return n.report != nil && n.Ready && !n.failing() }
@@ -93,7 +105,8 @@ func newFleet(in Input, configs map[string]Config, renderer *renderer, now *cloc
 				f.classesOf[source.Name], f.selectsSome[source.Revision] = classes, true
 			}
 		}
-		states[i] = nodeState{Node: node, index: i, report: node.Report(in.Component), class: class, classIndex: classIndex, Ready: node.Ready}
+		report := node.Report(in.Component)
+		states[i] = nodeState{Node: node, index: i, report: report, class: class, classIndex: classIndex, Ready: node.Ready && !nodestate.IsLost(report)}
 		f.nodes, f.byID[node.ID] = append(f.nodes, &states[i]), &states[i]
 	}
 	f.noteOutlooks(in.Outlooks, now)

@@ -10,6 +10,7 @@ import (
 )
 
 const (
+	agentWasLost   = "the agent stopped sending heartbeats while the node held a slot"
 	turnedNotReady = "the Node turned NotReady while it held a slot"
 	timersStopped  = "the timers have stopped, because reports cannot be stored: "
 )

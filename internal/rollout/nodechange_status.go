@@ -71,7 +71,7 @@ func (v *nodeChangeView) add(p *plan, config Config, c nodeChange) {
 	case node.failing():
 		failure = node.reportedFailure()
 	case !node.Ready:
-		failure.Reason, failure.Message = configv1alpha1.ReasonNodeNotReady, turnedNotReady
+		failure.Reason, failure.Message = node.notReadyFailure()
 	}
 	v.failures = append(v.failures, failure)
 }

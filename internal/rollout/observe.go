@@ -203,10 +203,8 @@ func observeSlot(
 		return slotSucceeded, none
 	case node.inMaintenance:
 		return suspend() // a soak is with the workloads back
-	case !node.Ready && !wave.NotReady && node.inPhase(statev1alpha1.PermitApplying):
-		return fails(configv1alpha1.ReasonNodeNotReady, fmt.Sprintf("the Node was not Ready %s after its permit was served", node.outlook.Timeout))
 	case !node.Ready && !wave.NotReady:
-		return fails(configv1alpha1.ReasonNodeNotReady, turnedNotReady)
+		return fails(node.notReadyFailure())
 	case wave.Succeeded && (soak == 0 || now.elapsed(wave, soak)):
 		return slotSucceeded, none
 	case wave.Succeeded:

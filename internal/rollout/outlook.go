@@ -7,6 +7,7 @@ import (
 	nodeconfigv1alpha1 "nodeconfig.dev/nodeconfig/apis/nodeconfig/v1alpha1"
 	statev1alpha1 "nodeconfig.dev/nodeconfig/apis/state/v1alpha1"
 	"nodeconfig.dev/nodeconfig/internal/maintenance"
+	"nodeconfig.dev/nodeconfig/internal/nodestate"
 )
 
 // noteOutlooks gives the nodes their state of maintenance.
@@ -45,9 +46,9 @@ func (p *plan) isBeingDrained(node *nodeState) bool {
 }
 
 // need returns what the node's agent asks a permit for, or nil. A need for a hash
-// that the node is no longer given is out of date.
+// that the node is no longer given is out of date, and so is that of a lost agent.
 func (p *plan) need(node *nodeState) *nodeconfigv1alpha1.Need {
-	if node.report == nil || node.report.Needs == nil {
+	if node.report == nil || node.report.Needs == nil || nodestate.IsLost(node.report) {
 		return nil
 	}
 	if need := node.report.Needs; need.Restore || p.assigned(node).listed && need.Hash == p.hash(node) {
@@ -83,7 +84,7 @@ func (p *plan) blocked(node *nodeState) bool { return p.permitWait(node).Lasting
 func (p *plan) permitOrder(node *nodeState) int {
 	wait := p.permitWait(node)
 	shared := slices.ContainsFunc(node.Reports, func(report nodeconfigv1alpha1.ComponentStatus) bool {
-		return report.Name != p.component && report.Needs != nil
+		return report.Name != p.component && report.Needs != nil && !nodestate.IsLost(&report)
 	})
 	return slices.Index([]bool{
 		node.inPhase(statev1alpha1.PermitDraining),

@@ -67,11 +67,11 @@ func storedSize(config *v1alpha1.NodeConfig) int {
 	return size
 }
 
-// driftOwnershipSize returns the bytes of a manager's fields that name drift and repairs.
-// If they counted, a node at the limit would refuse the first report that has drift.
+// driftOwnershipSize returns the bytes of a manager's fields that name drift, repairs and
+// heartbeats. If they counted, a node at the limit would refuse the first report that has one.
 func driftOwnershipSize(fields []byte) int {
 	size := 0
-	for _, owned := range []string{`"f:drift":{},`, `"f:repairs":{},`} {
+	for _, owned := range []string{`"f:drift":{},`, `"f:repairs":{},`, `"f:heartbeats":{},`} {
 		// Details can have keys of these names too, but each report has only one such field.
 		size += len(owned) * min(bytes.Count(fields, []byte(strings.TrimSuffix(owned, ","))), v1alpha1.MaxReports)
 	}

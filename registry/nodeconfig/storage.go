@@ -33,9 +33,10 @@ func NewStorage(view *fleet.View) map[string]rest.Storage {
 		view = &fleet.View{} // for a program that only looks at the resources and their verbs
 	}
 	return map[string]rest.Storage{
-		"nodeconfigs":         &storage{getter{reader: view.NodeConfigs}},
-		"nodeconfigs/status":  &statusStorage{getter{reader: view.NodeConfigs}, view.Reports},
-		"nodeconfigs/secrets": &secretStorage{view.NodeConfigs, view.Pins},
+		"nodeconfigs":           &storage{getter{reader: view.NodeConfigs}},
+		"nodeconfigs/status":    &statusStorage{getter{reader: view.NodeConfigs}, view.Reports},
+		"nodeconfigs/secrets":   &secretStorage{view.NodeConfigs, view.Pins},
+		"nodeconfigs/heartbeat": &heartbeatStorage{view.Heartbeats},
 	}
 }
 

@@ -35,9 +35,9 @@ var (
 	}
 
 	// decisions are the pure packages that the server and the plugin share.
-	decisions = apiTypes.and("internal/render", "internal/rollout", "internal/maintenance", "internal/nodestate", "internal/history")
+	decisions = apiTypes.and("internal/render", "internal/rollout", "internal/maintenance", "internal/nodestate", "internal/history", "internal/liveness")
 	// fleetParts are the packages that internal/fleet is composed of.
-	fleetParts = patterns{"internal/fleet/inputs", "internal/fleet/rendering", "internal/fleet/reports", "internal/fleet/watchcache"}
+	fleetParts = patterns{"internal/fleet/heartbeats", "internal/fleet/inputs", "internal/fleet/rendering", "internal/fleet/reports", "internal/fleet/watchcache"}
 	// aboveFleetParts are the packages that use them.
 	aboveFleetParts = patterns{"internal/fleet", "internal/reconciler/...", "registry/...", "apiserver/..."}
 )
@@ -84,6 +84,7 @@ var rules = map[string]rule{
 	"internal/maintenance":     {may: apiTypes.and("internal/nodestate", "internal/render", "internal/window"), pure: true},
 	"internal/history":         {may: apiTypes, pure: true},
 	"internal/cordon":          {may: patterns{"internal/maintenance"}},
+	"internal/liveness":        {may: apiTypes, pure: true},
 	"internal/window":          {may: apiTypes, never: clients},
 	"internal/nodestate":       {may: apiTypes.and("internal/render"), pure: true},
 	"internal/nodestate/model": {may: decisions.and("internal/tolerant"), pure: true},
@@ -94,7 +95,7 @@ var rules = map[string]rule{
 
 	// The server.
 	"cmd/nodeconfig-apiserver":       {may: patterns{"apiserver"}, neverLinks: patterns{"internal/agent/...", "internal/hostconfig", "internal/plugin/..."}},
-	"apiserver":                      {may: api.and("apiserver/internal/...", "internal/fleet/...", "internal/history", "internal/nesting", "internal/reconciler", "internal/version", "registry/nodeconfig")},
+	"apiserver":                      {may: api.and("apiserver/internal/...", "internal/fleet/...", "internal/history", "internal/liveness", "internal/nesting", "internal/reconciler", "internal/version", "registry/nodeconfig")},
 	"apiserver/internal/ownnode":     {may: apiTypes},
 	"apiserver/internal/proxied":     {},
 	"apiserver/internal/servingcert": {may: apiTypes},
@@ -103,6 +104,7 @@ var rules = map[string]rule{
 	"internal/reconciler/records":    {may: apiTypes.and("internal/history", "internal/tolerant", "internal/fleet/rendering")},
 	"internal/reconciler/drain":      {may: apiTypes.and("internal/maintenance")},
 	"internal/fleet":                 {may: decisions.and("generated/...", "internal/secrets", "internal/tolerant").and(fleetParts...), neverLinks: aboveFleetParts},
+	"internal/fleet/heartbeats":      {may: apiTypes.and("internal/liveness", "internal/fleet/reports", "internal/fleet/watchcache"), neverLinks: aboveFleetParts},
 	"internal/fleet/inputs":          {may: decisions.and("generated/...", "internal/tolerant"), neverLinks: aboveFleetParts},
 	"internal/fleet/rendering":       {may: decisions, never: clients, neverLinks: aboveFleetParts},
 	"internal/fleet/watchcache":      {may: apiTypes.and("internal/fleet/rendering"), never: clients, neverLinks: aboveFleetParts},
@@ -181,6 +183,7 @@ var rules = map[string]rule{
 	"test/imports":       {},
 	"test/install":       {},
 	"test/isolation":     {},
+	"test/liveness":      {},
 	"test/maintenance":   {},
 	"test/monitoring":    {},
 	"test/nodes":         {},

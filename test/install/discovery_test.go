@@ -27,6 +27,7 @@ func TestDiscoveryOffersNoWayToCreateANodeConfig(t *testing.T) {
 	}
 	assert.Equal(t, map[string]metav1.Verbs{
 		"nodeconfigs": {"get", "list", "watch"}, "nodeconfigs/status": {"get", "patch", "update"}, "nodeconfigs/secrets": {"get"},
+		"nodeconfigs/heartbeat": {"create"},
 	}, verbs)
 }
 

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -26,7 +27,7 @@ type cluster struct {
 
 // start runs a sandbox whose replicas run the given server. The agent and the
 // plugin are the released ones.
-func start(t *testing.T, serverProgram string, replicas int) *cluster {
+func start(t *testing.T, serverProgram string, replicas int, serverArgs ...string) *cluster {
 	t.Helper()
 	c := &cluster{links: t.TempDir()}
 	c.link(t, serverProgram)
@@ -34,7 +35,7 @@ func start(t *testing.T, serverProgram string, replicas int) *cluster {
 	c.link(t, released.Program(t, "kubectl-nodeconfig"))
 
 	s, err := sandbox.Start(t.Context(), sandbox.Options{
-		Dir: t.TempDir(), BinDir: c.links, Replicas: replicas, ServerArgs: scene.ServerArgs, NoFsync: true,
+		Dir: t.TempDir(), BinDir: c.links, Replicas: replicas, ServerArgs: slices.Concat(scene.ServerArgs, serverArgs), NoFsync: true,
 	})
 	require.NoError(t, err)
 	t.Cleanup(func() {

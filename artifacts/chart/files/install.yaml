@@ -45,6 +45,12 @@ ClusterRole//nodeconfig-agent:
     - nodeconfigs/secrets
     verbs:
     - get
+  - apiGroups:
+    - nodeconfig.dev
+    resources:
+    - nodeconfigs/heartbeat
+    verbs:
+    - create
 ClusterRole//nodeconfig-apiserver:
   apiVersion: rbac.authorization.k8s.io/v1
   kind: ClusterRole
@@ -141,6 +147,12 @@ ClusterRole//nodeconfig-apiserver:
     - customresourcedefinitions
     verbs:
     - get
+  - apiGroups:
+    - nodeconfig.dev
+    resources:
+    - heartbeats
+    verbs:
+    - watch
   - apiGroups:
     - apiregistration.k8s.io
     resourceNames:
@@ -4025,6 +4037,7 @@ Role/nodeconfig-system/nodeconfig-apiserver:
     - coordination.k8s.io
     resourceNames:
     - nodeconfig-reconciler
+    - nodeconfig-roll-call
     resources:
     - leases
     verbs:

@@ -8,6 +8,10 @@ rules:
 - level: Metadata
   resources:
   - {group: nodeconfig.dev, resources: [nodeconfigs/secrets]}
+# Heartbeats, and the leader's questions about them.
+- level: None
+  resources:
+  - {group: nodeconfig.dev, resources: [nodeconfigs/heartbeat, heartbeats]}
 # Agents read their own node constantly, which would flood the log.
 - level: None
   userGroups: ["system:serviceaccounts:nodeconfig-agents", "system:nodes"]

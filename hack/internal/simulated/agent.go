@@ -96,6 +96,9 @@ func (a *Agent) Start(ctx context.Context, mayReport <-chan struct{}) {
 		running.Wait()
 	}
 	running.Go(func() { a.watch(ctx) })
+	if !a.options.NoHeartbeats {
+		running.Go(func() { a.sendHeartbeats(ctx) })
+	}
 	running.Go(func() {
 		if mayReport != nil {
 			select {
@@ -107,9 +110,17 @@ func (a *Agent) Start(ctx context.Context, mayReport <-chan struct{}) {
 	})
 }
 
+func (a *Agent) sendHeartbeats(ctx context.Context) {
+	var pace cluster.HeartbeatPace
+	for ctx.Err() == nil {
+		interval, err := cluster.SendHeartbeat(ctx, a.client.Post().SetHeader("Authorization", a.authorization), a.Name, Component)
+		Pause(ctx, pace.Next(interval, err, time.Now()))
+	}
+}
+
 // report registers the agent with its first write, and then answers each new hash or attempt.
 func (a *Agent) report(ctx context.Context) {
-	held := v1alpha1.ComponentStatus{Name: Component}
+	held := v1alpha1.ComponentStatus{Name: Component, Heartbeats: !a.options.NoHeartbeats}
 	backoff := a.newBackoff()
 	for ctx.Err() == nil {
 		state := a.State()

@@ -29,6 +29,8 @@ type Options struct {
 	// MaxBackoff is the longest wait between retries, which jitter may double. The
 	// default is nodeconfig-agent's.
 	MaxBackoff time.Duration
+	// NoHeartbeats is for a cluster with no server to take them.
+	NoHeartbeats bool
 	// Received gets each NodeConfig that a watch delivers, or nil if the server
 	// says that there is none. The watch is not read until it returns.
 	Received func(ctx context.Context, node string, config *v1alpha1.NodeConfig)

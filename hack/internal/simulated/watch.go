@@ -67,7 +67,7 @@ func (a *Agent) watchOnce(ctx context.Context, resourceVersion *string) error {
 		options.SendInitialEvents, options.ResourceVersionMatch = new(true), metav1.ResourceVersionMatchNotOlderThan
 	}
 	stream, err := a.client.Get().Resource("nodeconfigs").SetHeader("Authorization", a.authorization).
-		SpecificallyVersionedParams(options, metav1.ParameterCodec, metav1.SchemeGroupVersion).Stream(ctx)
+		SpecificallyVersionedParams(options, metav1.ParameterCodec, metav1.SchemeGroupVersion).Param(v1alpha1.HeartbeatsParameter, "true").Stream(ctx)
 	if err != nil {
 		return err
 	}

@@ -32,6 +32,13 @@ type Client struct {
 	// rewatched fires when a watch opens, possibly on a replica of another version.
 	rewatched signal
 
+	// promisesHeartbeats is what reports say in the field heartbeats.
+	promisesHeartbeats atomic.Bool
+	// serverIsOlder is set while it is false because the server knows no heartbeats.
+	serverIsOlder atomic.Bool
+	// heartbeatAnswered fires when a server has accepted a heartbeat, or refused it for good.
+	heartbeatAnswered signal
+
 	view     atomic.Pointer[View]
 	changed  signal
 	watching atomic.Bool

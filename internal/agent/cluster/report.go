@@ -33,6 +33,9 @@ type Reporter struct {
 	// offerExtras is set until the version, the drift and the need have been sent, and again for each
 	// new watch. An older server or CRD refuses or drops them, which must cause no stream of writes.
 	offerExtras bool
+	// offerPromise is the same for the field heartbeats. It is also set after each heartbeat,
+	// because others can remove the field, unless promiseDropped says that the CRD lacks it.
+	offerPromise, promiseDropped bool
 
 	latest  atomic.Pointer[v1alpha1.ComponentStatus]
 	changed signal
@@ -48,12 +51,14 @@ type delivery struct {
 	// stored is the report as the server stored it. Comparing with it too prevents
 	// endless writes when the server normalizes a value.
 	stored *v1alpha1.ComponentStatus
+	// seen is what the watch showed before the write.
+	seen *v1alpha1.NodeConfig
 }
 
 // Reporter returns a reporter that only registers the component until Set is called.
 // It adds version to each report, if the server takes it.
 func (c *Client) Reporter(component, version string) *Reporter {
-	reporter := &Reporter{client: c, component: component, version: version, offerExtras: true}
+	reporter := &Reporter{client: c, component: component, version: version, offerExtras: true, offerPromise: true}
 	reporter.latest.Store(&v1alpha1.ComponentStatus{Name: component})
 	return reporter
 }
@@ -85,7 +90,7 @@ func (r *Reporter) Run(ctx context.Context) {
 	var last delivery
 	var echoDeadline <-chan time.Time
 	overdue := false
-	rewatched := r.client.rewatched.next()
+	rewatched, answered := r.client.rewatched.next(), r.client.heartbeatAnswered.next()
 	for ctx.Err() == nil {
 		newReport := r.changed.next()
 		view, newView := r.client.View()
@@ -96,6 +101,8 @@ func (r *Reporter) Run(ctx context.Context) {
 		case view.NodeConfig == nil:
 		case r.offerExtras && r.lacksOnlyExtras(view, report):
 			err = r.write(ctx, view.NodeConfig.UID, report, &last)
+		case r.offerPromise && r.lacksOnlyPromise(view, report, last):
+			err = r.write(ctx, view.NodeConfig.UID, restated(view.Entry(r.component), report), &last)
 		case r.isDelivered(view, report, last):
 			r.pending.Store(false)
 			echoDeadline, overdue = nil, false
@@ -128,7 +135,9 @@ func (r *Reporter) Run(ctx context.Context) {
 		case <-newReport:
 		case <-newView:
 		case <-rewatched:
-			r.offerExtras, rewatched = true, r.client.rewatched.next()
+			r.offerExtras, r.offerPromise, rewatched = true, true, r.client.rewatched.next()
+		case <-answered:
+			r.offerPromise, answered = r.offerPromise || !r.promiseDropped, r.client.heartbeatAnswered.next()
 		case <-echoDeadline:
 			overdue = true
 		}
@@ -141,10 +150,29 @@ func (r *Reporter) isDelivered(view View, report *v1alpha1.ComponentStatus, last
 	if entry == nil {
 		return false
 	}
-	// A registration must not erase the result of an earlier run of the agent.
-	registration := &v1alpha1.ComponentStatus{Name: r.component}
-	wouldErase := sameResult(report, registration) && !sameResult(entry, registration)
-	return wouldErase || sameReport(entry, report) || (sameReport(last.sent, report) && sameReport(last.stored, entry))
+	return wouldErase(entry, report) || sameReport(entry, report) || (sameReport(last.sent, report) && sameReport(last.stored, entry))
+}
+
+// wouldErase reports whether report only registers, and entry has the result of an earlier run of the agent.
+func wouldErase(entry, report *v1alpha1.ComponentStatus) bool {
+	registration := &v1alpha1.ComponentStatus{Name: report.Name}
+	return sameResult(report, registration) && !sameResult(entry, registration)
+}
+
+func (r *Reporter) lacksOnlyPromise(view View, report *v1alpha1.ComponentStatus, last delivery) bool {
+	promise := r.client.promisesHeartbeats.Load()
+	watchIsBehind := last.stored != nil && last.stored.Heartbeats == promise && last.seen == view.NodeConfig
+	return r.isDelivered(view, report, last) && view.Entry(r.component).Heartbeats != promise && !watchIsBehind
+}
+
+// restated returns the report to send in order to change only the promise of heartbeats.
+func restated(entry, report *v1alpha1.ComponentStatus) *v1alpha1.ComponentStatus {
+	if !wouldErase(entry, report) {
+		return report
+	}
+	earlier := *entry
+	earlier.LastTransitionTime, earlier.ReportedBy, earlier.LostSince = nil, "", nil
+	return &earlier
 }
 
 func (r *Reporter) lacksOnlyExtras(view View, report *v1alpha1.ComponentStatus) bool {
@@ -172,7 +200,8 @@ func (r *Reporter) writeIfLost(ctx context.Context, report *v1alpha1.ComponentSt
 func (r *Reporter) write(ctx context.Context, uid types.UID, report *v1alpha1.ComponentStatus, last *delivery) error {
 	r.pending.Store(true)
 	offered := *report
-	offered.AgentVersion = r.version
+	offered.AgentVersion, offered.Heartbeats = r.version, r.client.promisesHeartbeats.Load()
+	before, _ := r.client.View()
 	object, err := r.apply(ctx, uid, offered)
 	for statusCode(err) != 0 {
 		reduced := withoutRefusedExtras(offered, err)
@@ -190,8 +219,9 @@ func (r *Reporter) write(ctx context.Context, uid types.UID, report *v1alpha1.Co
 		*last = delivery{}
 		return err
 	}
-	*last = delivery{uid: uid, sent: report, stored: View{NodeConfig: object}.Entry(r.component)}
-	r.offerExtras = false
+	*last = delivery{uid: uid, sent: report, stored: View{NodeConfig: object}.Entry(r.component), seen: before.NodeConfig}
+	r.offerExtras, r.offerPromise = false, false
+	r.promiseDropped = offered.Heartbeats && last.stored != nil && !last.stored.Heartbeats
 	r.writes.Add(1)
 	r.pending.Store(false)
 	return nil
@@ -203,6 +233,9 @@ func withoutRefusedExtras(report v1alpha1.ComponentStatus, refusal error) v1alph
 	names := func(field string) bool { return strings.Contains(refusal.Error(), "]."+field) }
 	if names("agentVersion") {
 		report.AgentVersion = ""
+	}
+	if names("heartbeats") {
+		report.Heartbeats = false
 	}
 	// Such a server serves no permit either, so the node keeps what it runs.
 	if !apierrors.IsInvalid(refusal) && (names("needs") || names("observedPermitID")) {
@@ -235,7 +268,7 @@ func (r *Reporter) apply(ctx context.Context, uid types.UID, report v1alpha1.Com
 }
 
 // sameReport compares what two reports say about the node. It ignores the agent's
-// version, and the fields that the server adds.
+// version, its promise of heartbeats, and the fields that the server adds.
 func sameReport(a, b *v1alpha1.ComponentStatus) bool {
 	return sameResult(a, b) && sameDrift(a, b)
 }
@@ -252,6 +285,7 @@ func sameResult(a, b *v1alpha1.ComponentStatus) bool {
 	own := func(report v1alpha1.ComponentStatus) v1alpha1.ComponentStatus {
 		report.Details, report.LastTransitionTime, report.ReportedBy, report.AgentVersion = nil, nil, "", ""
 		report.Drift, report.Repairs, report.Needs = nil, 0, nil
+		report.Heartbeats, report.LostSince = false, nil
 		return report
 	}
 	return own(*a) == own(*b) && reflect.DeepEqual(a.Needs, b.Needs) && reflect.DeepEqual(decoded(a.Details), decoded(b.Details))

@@ -105,13 +105,18 @@ func (c *Client) watchOnce(ctx context.Context, api rest.Interface, resourceVers
 		options.SendInitialEvents = new(true)
 		options.ResourceVersionMatch = metav1.ResourceVersionMatchNotOlderThan
 	}
-	watcher, err := api.Get().Resource(resource).SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion).Watch(ctx)
+	watcher, err := api.Get().Resource(resource).SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion).
+		Param(v1alpha1.HeartbeatsParameter, "true").Watch(ctx)
 	if err != nil {
 		return err
 	}
 	defer watcher.Stop()
 	defer c.watching.Store(false)
 	c.watching.Store(!initial)
+	if c.serverIsOlder.Load() {
+		// It may have been upgraded. The promise then shares one write with the other new fields.
+		c.promisesHeartbeats.Store(true)
+	}
 	c.rewatched.fire()
 
 	var latest *v1alpha1.NodeConfig

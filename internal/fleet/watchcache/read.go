@@ -111,6 +111,16 @@ func (c *Cache) GetForReport(ctx context.Context, name, resourceVersion string) 
 	return e.NodeConfig(e.version().String()), &e.Inputs, nil
 }
 
+// Object returns a node as this replica has it, or nil. It never renders or waits.
+func (c *Cache) Object(name string) (*rendering.Object, error) {
+	if err := c.source.Synced(); err != nil {
+		return nil, Unavailable(err)
+	}
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.entries[name].object(), nil
+}
+
 func (c *Cache) freshEntry(ctx context.Context, name, resourceVersion string) (*entry, error) {
 	if _, err := c.waitUntilFresh(ctx, resourceVersion, name); err != nil {
 		return nil, err

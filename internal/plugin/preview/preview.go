@@ -227,6 +227,7 @@ func (p *predictor) predict(component string) {
 	p.noteGates(after, modified)
 	p.warnOfEmptyStages(after)
 	p.warnOfNodeChanges(without, after)
+	p.warnOfLostAgents(before, after)
 	if paused := after.pausedConfigs(modified); paused.Len() > 0 {
 		if p.result.Paused == nil {
 			p.result.Paused = &Paused{}

@@ -32,10 +32,10 @@ edits:
     - volumes
     value:
     - configMap:
-        name: nodeconfig-audit-policy-796bkmf69g
+        name: nodeconfig-audit-policy-kh7db8k9ff
       name: audit-policy
 objects:
-  ConfigMap/nodeconfig-system/nodeconfig-audit-policy-796bkmf69g:
+  ConfigMap/nodeconfig-system/nodeconfig-audit-policy-kh7db8k9ff:
     apiVersion: v1
     data:
       policy.yaml: |
@@ -49,6 +49,10 @@ objects:
         - level: Metadata
           resources:
           - {group: nodeconfig.dev, resources: [nodeconfigs/secrets]}
+        # Heartbeats, and the leader's questions about them.
+        - level: None
+          resources:
+          - {group: nodeconfig.dev, resources: [nodeconfigs/heartbeat, heartbeats]}
         # Agents read their own node constantly, which would flood the log.
         - level: None
           userGroups: ["system:serviceaccounts:nodeconfig-agents", "system:nodes"]
@@ -60,5 +64,5 @@ objects:
         - level: None
     kind: ConfigMap
     metadata:
-      name: nodeconfig-audit-policy-796bkmf69g
+      name: nodeconfig-audit-policy-kh7db8k9ff
       namespace: nodeconfig-system

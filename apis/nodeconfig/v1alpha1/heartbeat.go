@@ -1,0 +1,19 @@
+package v1alpha1
+
+const (
+	// HeartbeatSubresource takes a POST with no body, and answers with a HeartbeatResponse.
+	HeartbeatSubresource = "heartbeat"
+	// HeartbeatComponentParameter is given once for each component that a heartbeat is for.
+	HeartbeatComponentParameter = "component"
+	// HeartbeatsParameter, on a watch, tells nodeconfig-agent from its versions that know no heartbeats.
+	HeartbeatsParameter = "heartbeats"
+)
+
+// +k8s:deepcopy-gen=false
+// +k8s:openapi-gen=false
+
+// HeartbeatResponse is the answer to a heartbeat.
+type HeartbeatResponse struct {
+	// IntervalMilliseconds is the longest that the agent may wait before the next one.
+	IntervalMilliseconds int64 `json:"intervalMilliseconds"`
+}

@@ -1,0 +1,3 @@
+// Package liveness tests, with real agents and two replicas, which agents are marked
+// lost and what follows from it.
+package liveness

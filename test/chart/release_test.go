@@ -11,6 +11,7 @@ import (
 
 	"nodeconfig.dev/nodeconfig/hack/sandbox"
 	"nodeconfig.dev/nodeconfig/test/harness"
+	"nodeconfig.dev/nodeconfig/test/internal/operatorcrds"
 )
 
 const agentFile = `
@@ -109,9 +110,10 @@ func TestReleaseInstallsUpgradesAndUninstallsWithoutChangingANode(t *testing.T) 
 		require.NoError(t, err)
 
 		t.Log("an upgrade updates the CRDs and the overlays, and keeps the server's CA")
-		h.run("upgrade", "nodeconfig", sandboxChart(t, port, "second"), "--set=agent.enabled=true,overlays.maintenance=true")
+		operatorcrds.Install(t, c)
+		h.run("upgrade", "nodeconfig", sandboxChart(t, port, "second"), "--set=agent.enabled=true,overlays.monitoring=true")
 		assertCRDIs("second")
-		c.Kubectl("get", "clusterrole", "nodeconfig-apiserver-maintenance")
+		c.Kubectl("get", "servicemonitor", "nodeconfig", "--namespace="+sandbox.Namespace)
 		assert.Empty(t, c.Kubectl("get", "validatingadmissionpolicies", "--output=name"))
 		bundleAfter, err := c.CABundle(t.Context())
 		require.NoError(t, err)

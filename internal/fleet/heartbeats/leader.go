@@ -71,7 +71,7 @@ func (l *leader) listen(ctx context.Context, conditions func() liveness.Conditio
 			l.noteUnanswered(ctx, err)
 			return
 		}
-		questions.WithLabelValues("answered").Inc()
+		questions.WithLabelValues(answered).Inc()
 		for _, note := range answer {
 			l.monitor.Hear(note.Agent, time.Now().Add(note.DueIn))
 		}
@@ -80,10 +80,10 @@ func (l *leader) listen(ctx context.Context, conditions func() liveness.Conditio
 
 func (l *leader) noteUnanswered(ctx context.Context, err error) {
 	if errors.Is(err, errOlderReplica) {
-		questions.WithLabelValues("older_replica").Inc()
+		questions.WithLabelValues(olderReplica).Inc()
 		l.monitor.Interrupt()
 	} else {
-		questions.WithLabelValues("failed").Inc()
+		questions.WithLabelValues(failed).Inc()
 		l.monitor.Doubt()
 	}
 	if err.Error() != l.peerError && ctx.Err() == nil {

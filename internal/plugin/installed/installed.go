@@ -27,6 +27,7 @@ const (
 
 	APIService  = "v1alpha1." + nodeconfigv1alpha1.GroupName
 	Lease       = "nodeconfig-reconciler"
+	RollCall    = "nodeconfig-roll-call"
 	ServingCert = "nodeconfig-serving-cert"
 
 	NameLabel = "app.kubernetes.io/name"

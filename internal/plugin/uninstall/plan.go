@@ -110,7 +110,7 @@ func (u *Uninstaller) findNamed(ctx context.Context, p *Plan) error {
 		// kube-apiserver keeps an APIService for each group of CRDs, and removes it with them.
 		return installed.IsOwnDomain(group) && o.Labels["kube-aggregator.kubernetes.io/automanaged"] == ""
 	})...)
-	for name, r := range map[string]resource{installed.Lease: leases, installed.ServingCert: secrets} {
+	for name, r := range map[string]resource{installed.Lease: leases, installed.RollCall: leases, installed.ServingCert: secrets} {
 		found, err := u.list(ctx, "", metav1.ListOptions{FieldSelector: "metadata.name=" + name}, r)
 		if err != nil {
 			return err

@@ -34,7 +34,8 @@ const firing = `max by (alertname, component, config, reason) (ALERTS{alertstate
 // "for". The promtool tests cover the shipped durations.
 func TestPrometheusWatchesTheFleet(t *testing.T) {
 	program(t, "prometheus")
-	c := harness.Start(t, sandbox.Options{Replicas: 2, Overlays: []string{"maintenance"}, ServerArgs: scene.ServerArgs})
+	args := slices.Concat(scene.ServerArgs, []string{"--agent-lost-after=9s"})
+	c := harness.Start(t, sandbox.Options{Replicas: 2, Overlays: []string{"maintenance"}, ServerArgs: args})
 	operatorcrds.Install(t, c)
 	c.Kubectl("apply", "--server-side", "--validate=strict", "-k", shipped(t, ""))
 	p := startPrometheus(t, c, map[string]string{"NodeconfigConfigHeld": "1s"})
@@ -74,8 +75,9 @@ func TestPrometheusWatchesTheFleet(t *testing.T) {
 	held.Set("b", `config: {v: 2}`)
 	failed.Set("a", `config: {v: 2}`)
 	failed.Play(scene.FailOn(`{"v":2}`), "a", "RolledBack")
-	step("a held config and a failed rollout each fire their alert", func(t *testing.T) {
+	step("a stopped agent, a held config and a failed rollout each fire their alert", func(t *testing.T) {
 		p.await(t, firing, series{
+			"alertname=NodeconfigAgentLost,component=" + lost.Name:                                                          1,
 			fmt.Sprintf("alertname=NodeconfigConfigHeld,component=%s,config=%s,reason=Conflict", held.Name, held.Full("b")): 1,
 			fmt.Sprintf("alertname=NodeconfigRolloutFailed,component=%s,config=%s", failed.Name, failed.Full("a")):          1,
 		})

@@ -83,6 +83,15 @@ func TestPrometheusWatchesTheFleet(t *testing.T) {
 		})
 	})
 
+	step("status gives the time of the loss and of the failure", func(t *testing.T) {
+		status := c.For(t).Kubectl("nodeconfig", "status")
+		since := lost.Reported(lost.Get(lost.Nodes[0])).LostSince.UTC().Format(time.RFC3339)
+		assert.Contains(t, status, fmt.Sprintf("%s has lost its agent on %s at %s\n", lost.Name, lost.Nodes[0], since))
+		failure := failed.Check(t, "a", "RolledBack").Status.Failures[0]
+		assert.Contains(t, status, fmt.Sprintf("the config %s failed on %s at %s\n    %s: %s\n",
+			failed.Full("a"), failure.NodeName, failure.Time.UTC().Format(time.RFC3339), scene.FailureReason, scene.FailureMessage))
+	})
+
 	began := time.Now().Truncate(time.Second)
 	waitBetweenStages(staged)
 	ofStaged := func(metric string) string {

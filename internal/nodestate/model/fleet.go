@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	nodeconfigv1alpha1 "nodeconfig.dev/nodeconfig/apis/nodeconfig/v1alpha1"
@@ -41,6 +42,8 @@ type ComponentCounts struct {
 	Failures []Failure `json:"failures,omitempty"`
 	// Blocks has an entry for each blocked node.
 	Blocks []Block `json:"blocks,omitempty"`
+	// LostSince has the time at which each of LostNodes was marked.
+	LostSince map[string]*metav1.Time `json:"lostSince,omitempty"`
 }
 
 // Summarize counts the nodes in each state. It takes what nodes are served, and
@@ -113,6 +116,10 @@ func (c *ComponentCounts) add(snapshot *Snapshot, object *nodeconfigv1alpha1.Nod
 	case nodestate.Lost:
 		c.Lost++
 		c.LostNodes = append(c.LostNodes, object.Name)
+		if c.LostSince == nil {
+			c.LostSince = map[string]*metav1.Time{}
+		}
+		c.LostSince[object.Name] = node.Report(c.Name).LostSince
 	case nodestate.Failed:
 		c.Failed++
 		c.FailedNodes = append(c.FailedNodes, object.Name)

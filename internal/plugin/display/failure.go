@@ -49,7 +49,9 @@ func (c *causes) add(subject, text, node string, at *metav1.Time) {
 func (c *causes) print(out *terminal.Printer) {
 	for _, listed := range c.list[:min(len(c.list), maxListedCauses)] {
 		out.Text(terminal.Red, "  ", "%s on %s%s", listed.subject, terminal.Sample(listed.nodes, len(listed.nodes)), timeRange(listed.first, listed.last))
-		out.Text(terminal.Plain, "    ", "%s", listed.text)
+		if listed.text != "" {
+			out.Text(terminal.Plain, "    ", "%s", listed.text)
+		}
 	}
 	if more := len(c.list) - maxListedCauses; more > 0 {
 		out.Text(terminal.Plain, "  ", "and %s; -o yaml lists all", terminal.Count(more, "other cause"))
@@ -67,9 +69,12 @@ func timeRange(first, last *metav1.Time) string {
 	return " between " + first.UTC().Format(time.RFC3339) + " and " + last.UTC().Format(time.RFC3339)
 }
 
-// componentCauses prints why the component has failed or is blocked on its nodes.
+// componentCauses prints where the component has lost its agent, has failed or is blocked.
 func componentCauses(out *terminal.Printer, c *model.ComponentCounts) {
-	var failures, blocks causes
+	var losses, failures, blocks causes
+	for _, node := range c.LostNodes {
+		losses.add(c.Name+" has lost its agent", "", node, c.LostSince[node])
+	}
 	for _, f := range c.Failures {
 		subject := c.Name
 		if f.Config != "" {
@@ -80,6 +85,7 @@ func componentCauses(out *terminal.Printer, c *model.ComponentCounts) {
 	for _, b := range c.Blocks {
 		blocks.add(c.Name+" is blocked", cmp.Or(b.Message, string(b.Reason)), b.Node, nil)
 	}
+	losses.print(out)
 	failures.print(out)
 	blocks.print(out)
 }

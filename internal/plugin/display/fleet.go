@@ -38,9 +38,6 @@ func Fleet(out *terminal.Printer, f *model.Fleet) {
 		out.Heading("Nodes in trouble; kubectl nodeconfig explain NODE says more:")
 	}
 	for _, c := range f.Components {
-		if c.Lost > 0 {
-			out.Text(terminal.Red, "  ", "%s has lost its agent on %s", c.Name, terminal.Sample(c.LostNodes, c.Lost))
-		}
 		componentCauses(out, &c)
 	}
 

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	configv1alpha1 "nodeconfig.dev/nodeconfig/apis/config/v1alpha1"
+	statev1alpha1 "nodeconfig.dev/nodeconfig/apis/state/v1alpha1"
 	"nodeconfig.dev/nodeconfig/test/harness"
 	"nodeconfig.dev/nodeconfig/test/harness/scene"
 )
@@ -107,7 +108,9 @@ func TestDeletionWithdrawsAlikeUnderEveryPropagationPolicy(t *testing.T) {
 				for _, left := range list.Items {
 					assert.NotContains(t, left.Finalizers, configv1alpha1.Finalizer)
 				}
-				assert.Empty(t, s.Revisions(t, "a"))
+				revision, err := s.Client.StateV1alpha1().ConfigRevisions().Get(ctx, config.Status.StableRevision, metav1.GetOptions{})
+				require.NoError(t, err)
+				assert.Contains(t, revision.Labels, statev1alpha1.HistoryOnlyLabel, "only the node's history keeps it")
 			})
 			s.AssertServed(scene.Absent)
 		})

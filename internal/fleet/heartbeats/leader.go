@@ -21,6 +21,7 @@ const (
 	questionsPerStep = 4
 	// concurrentMarks leaves most of the replica's requests to agents' reports.
 	concurrentMarks = 16
+	logInterval     = 10 * time.Minute
 )
 
 // leader is the state of one term.
@@ -29,8 +30,8 @@ type leader struct {
 	monitor *liveness.Monitor
 	// call is the ID of the open roll call.
 	call string
-	// peerError is the text of the last error from a question, which is logged once.
-	peerError string
+	// logged is when an unanswered question was last logged.
+	logged time.Time
 }
 
 // Lead marks the agents that are lost, until ctx ends. Only the leader calls it.
@@ -86,8 +87,8 @@ func (l *leader) noteUnanswered(ctx context.Context, err error) {
 		questions.WithLabelValues(failed).Inc()
 		l.monitor.Doubt()
 	}
-	if err.Error() != l.peerError && ctx.Err() == nil {
-		l.peerError = err.Error()
+	if time.Since(l.logged) > logInterval && ctx.Err() == nil {
+		l.logged = time.Now()
 		klog.FromContext(ctx).Info("Cannot ask a replica about heartbeats, so lost agents show later", "err", err)
 	}
 }
@@ -97,7 +98,7 @@ func (l *leader) openCall(ctx context.Context) (err error) {
 	if len(suspects) == 0 {
 		return nil
 	}
-	ctx, cancel := l.requestContext(ctx)
+	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
 	if l.call, err = l.roll.open(ctx, liveness.NewRoll(suspects...)); err != nil {
 		return fmt.Errorf("opening a roll call in the Lease %s: %w", rollCallLease, err)
@@ -110,7 +111,7 @@ func (l *leader) closeCall(ctx context.Context) error {
 	if !l.monitor.CallEnded() {
 		return nil
 	}
-	request, cancel := l.requestContext(ctx)
+	request, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
 	left, err := l.roll.close(request, l.call)
 	if err != nil {
@@ -128,7 +129,7 @@ func (l *leader) mark(ctx context.Context, lost []liveness.Agent) error {
 	}
 	since := metav1.Now().Rfc3339Copy()
 	// A verdict that cannot be stored soon is out of date.
-	ctx, cancel := context.WithTimeout(ctx, max(l.timing.Interval(), minRequestTimeout))
+	ctx, cancel := context.WithTimeout(ctx, max(l.timing.Interval(), storeTimeout))
 	defer cancel()
 	var group errgroup.Group
 	group.SetLimit(concurrentMarks)

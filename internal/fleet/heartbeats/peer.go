@@ -36,13 +36,18 @@ type peerNote struct {
 	DueIn time.Duration `json:"dueIn"`
 }
 
+// questionContext is short, so that a frozen replica does not hold up the leader's steps.
+func (s *Service) questionContext(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(ctx, max(s.timing.Step(), 2*time.Second))
+}
+
 // answerPeer reads a list of agents, and sends this replica's notes on them.
 func (s *Service) answerPeer(w http.ResponseWriter, request *http.Request) {
 	conn, err := (&websocket.Upgrader{}).Upgrade(w, request, nil)
 	if err != nil {
 		return // Upgrade has sent the error
 	}
-	ctx, cancel := s.requestContext(request.Context())
+	ctx, cancel := s.questionContext(request.Context())
 	defer cancel()
 	context.AfterFunc(ctx, func() { _ = conn.Close() })
 	conn.SetReadLimit(maxPeerMessage)
@@ -67,7 +72,7 @@ func (s *Service) answerPeer(w http.ResponseWriter, request *http.Request) {
 
 // askPeer returns some replica's notes on the agents. It may be this one.
 func (s *Service) askPeer(ctx context.Context, agents []liveness.Agent) ([]peerNote, error) {
-	ctx, cancel := s.requestContext(ctx)
+	ctx, cancel := s.questionContext(ctx)
 	defer cancel()
 	conn, err := dialPeer(ctx, s.cluster)
 	if apierrors.IsNotFound(err) {

@@ -20,8 +20,8 @@ import (
 	"nodeconfig.dev/nodeconfig/internal/liveness"
 )
 
-// minRequestTimeout is the least time that a request gets, however short a step is.
-const minRequestTimeout = 2 * time.Second
+// storeTimeout limits each use of the roll call's Lease.
+const storeTimeout = 10 * time.Second
 
 // Service is one replica's part in finding lost agents.
 type Service struct {
@@ -49,16 +49,12 @@ func (s *Service) Run(ctx context.Context) {
 		if s.notes.keep(func(due time.Time) bool { return s.timing.Vouches(due, now) }) == 0 {
 			return
 		}
-		request, cancel := s.requestContext(ctx)
+		request, cancel := context.WithTimeout(ctx, storeTimeout)
 		defer cancel()
 		if err := s.roll.answer(request, s.notes.agents); err != nil && ctx.Err() == nil {
 			klog.FromContext(ctx).V(1).Info("Cannot read or answer the roll call of agents", "err", err)
 		}
 	}, s.timing.Step())
-}
-
-func (s *Service) requestContext(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(ctx, max(s.timing.Step(), minRequestTimeout))
 }
 
 // Beat takes a heartbeat, and returns the time until the next. It writes only if a

@@ -181,10 +181,10 @@ func (c *cluster) read(name string) Timeline {
 	return reader.Finish(c.nodes[name], c.now.Unix())
 }
 
-// story tells the periods of the component net, with their start in seconds after that of the first.
-func (c *cluster) story(name string) []string {
+// story tells the periods of the component net on the node n, with their start in seconds after that of the first.
+func (c *cluster) story() []string {
 	var story []string
-	periods := c.read(name).Components["net"]
+	periods := c.read("n").Components["net"]
 	for _, p := range periods {
 		text := "gap"
 		if p.Change != nil {

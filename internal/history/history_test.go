@@ -32,7 +32,7 @@ func TestCrashLosesOnlyTheStatesThatWereReplacedMeanwhile(t *testing.T) {
 	c.pass(time.Minute)
 	require.Equal(t, 1, c.writes)
 	c.crash()
-	assert.Equal(t, []string{"0 Applied h1", "1000 Applied h2"}, c.story("n"), "the report has the latest state")
+	assert.Equal(t, []string{"0 Applied h1", "1000 Applied h2"}, c.story(), "the report has the latest state")
 
 	c.elect()
 	c.apply("n", "h3")
@@ -43,7 +43,7 @@ func TestCrashLosesOnlyTheStatesThatWereReplacedMeanwhile(t *testing.T) {
 	c.crash()
 	c.elect()
 	c.pass(day)
-	assert.Equal(t, []string{"0 Applied h1", "1000 Applied h2", "1060 Applied h3", "1070 gap", "1073 Applied h5"}, c.story("n"))
+	assert.Equal(t, []string{"0 Applied h1", "1000 Applied h2", "1060 Applied h3", "1070 gap", "1073 Applied h5"}, c.story())
 }
 
 func TestDeletionThatNoLeaderSawLeavesAGapSinceTheLastRecord(t *testing.T) {
@@ -56,7 +56,7 @@ func TestDeletionThatNoLeaderSawLeavesAGapSinceTheLastRecord(t *testing.T) {
 	c.pass(time.Minute)
 	c.elect()
 	c.pass(day)
-	assert.Equal(t, []string{"0 Applied h1", "1001 gap", "1061 NodeDeleted "}, c.story("n"))
+	assert.Equal(t, []string{"0 Applied h1", "1001 gap", "1061 NodeDeleted "}, c.story())
 }
 
 func TestReportsOfAnOlderServerAreRecordedWithGaps(t *testing.T) {
@@ -71,7 +71,7 @@ func TestReportsOfAnOlderServerAreRecordedWithGaps(t *testing.T) {
 	c.report("n", "net", applied("h2"))
 	c.apply("n", "h3")
 	c.pass(time.Minute)
-	assert.Equal(t, []string{"0 Applied h1", "1 gap", "60 Applied h2", "120 Applied h3"}, c.story("n"))
+	assert.Equal(t, []string{"0 Applied h1", "1 gap", "60 Applied h2", "120 Applied h3"}, c.story())
 }
 
 func TestReportFromABackupIsNoChange(t *testing.T) {
@@ -82,7 +82,7 @@ func TestReportFromABackupIsNoChange(t *testing.T) {
 	c.nodes["n"].Report = backup
 	c.changed("n")
 	c.pass(time.Minute)
-	assert.Equal(t, []string{"0 Applied h1", "1000 Applied h2"}, c.story("n"))
+	assert.Equal(t, []string{"0 Applied h1", "1000 Applied h2"}, c.story())
 }
 
 func TestReportThatOvertakesItsConfigGetsItsRevisions(t *testing.T) {
@@ -117,7 +117,7 @@ func TestDamagedRecordIsNamedAndLeavesAGap(t *testing.T) {
 			c.pass(time.Minute)
 		}
 		damage(&c.records[1].Spec)
-		assert.Equal(t, []string{"0 Applied h1", "0 gap", "1060 Applied h3"}, c.story("n"))
+		assert.Equal(t, []string{"0 Applied h1", "0 gap", "1060 Applied h3"}, c.story())
 		assert.Contains(t, strings.Join(c.read("n").Damage, "\n"), problem)
 	}
 }

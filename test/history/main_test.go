@@ -66,10 +66,10 @@ func (a audit) run(t require.TestingT, status int, args ...string) harness.Resul
 	return result
 }
 
-// edit applies a config together with its change-cause.
-func (a audit) edit(name, spec, cause string) {
+// edit applies the config "a" together with its change-cause.
+func (a audit) edit(spec, cause string) {
 	a.t.Helper()
-	config := a.Object(name, spec)
+	config := a.Object("a", spec)
 	config.Annotations = map[string]string{statev1alpha1.ChangeCauseAnnotation: cause}
 	data, err := json.Marshal(config)
 	require.NoError(a.t, err)

@@ -23,12 +23,12 @@ func TestAuditorSeesWhatANodeRanAfterItAndItsConfigAreGone(t *testing.T) {
 	node := a.Nodes[0]
 	assert.Contains(t, a.run(t, 0, "history", node).Stdout, "has reported a result yet")
 	a.Register(node)
-	a.edit("a", value(1), "first")
+	a.edit(value(1), "first")
 	a.Play(scene.Healthy, "a", "RolledOut")
 	want := []string{"Applied a:first"}
 	a.awaitRecorded(node, want...)
 
-	a.edit("a", value(2), "bad")
+	a.edit(value(2), "bad")
 	a.AwaitSlots(1)
 	a.Fail(node)
 	want = append(want, "Failed a:bad")
@@ -91,7 +91,7 @@ func TestRevertShowsItsNewCauseAndItsDiff(t *testing.T) {
 	a := newAudit(t, "revert", 1)
 	node := a.Nodes[0]
 	a.Register(node)
-	a.edit("a", value(1), "first")
+	a.edit(value(1), "first")
 	first := a.Play(scene.Healthy, "a", "RolledOut").Status.StableRevision
 	a.awaitRecorded(node, "Applied a:first")
 
@@ -101,7 +101,7 @@ func TestRevertShowsItsNewCauseAndItsDiff(t *testing.T) {
 	a.Kubectl("annotate", "--overwrite", "ccfg", a.Full("a"), "kubernetes.io/change-cause=second")
 	a.awaitRecorded(node, "Applied a:first", "Applied a:second")
 
-	a.edit("a", value(1), "back")
+	a.edit(value(1), "back")
 	assert.Equal(t, first, a.Play(scene.Healthy, "a", "RolledOut").Status.StableRevision)
 	entries := a.awaitRecorded(node, "Applied a:first", "Applied a:second", "Applied a:back")
 	assert.Equal(t, entries[0].Config.Hash, entries[2].Config.Hash)

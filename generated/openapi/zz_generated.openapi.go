@@ -75,6 +75,7 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.Component{}.OpenAPIModelName():           schema_nodeconfig_apis_nodeconfig_v1alpha1_Component(ref),
 		v1alpha1.ComponentStatus{}.OpenAPIModelName():     schema_nodeconfig_apis_nodeconfig_v1alpha1_ComponentStatus(ref),
 		v1alpha1.Difference{}.OpenAPIModelName():          schema_nodeconfig_apis_nodeconfig_v1alpha1_Difference(ref),
+		v1alpha1.HeartbeatResponse{}.OpenAPIModelName():   schema_nodeconfig_apis_nodeconfig_v1alpha1_HeartbeatResponse(ref),
 		v1alpha1.Need{}.OpenAPIModelName():                schema_nodeconfig_apis_nodeconfig_v1alpha1_Need(ref),
 		v1alpha1.NodeConfig{}.OpenAPIModelName():          schema_nodeconfig_apis_nodeconfig_v1alpha1_NodeConfig(ref),
 		v1alpha1.NodeConfigList{}.OpenAPIModelName():      schema_nodeconfig_apis_nodeconfig_v1alpha1_NodeConfigList(ref),
@@ -3055,6 +3056,28 @@ func schema_nodeconfig_apis_nodeconfig_v1alpha1_Difference(ref common.ReferenceC
 					},
 				},
 				Required: []string{"resource"},
+			},
+		},
+	}
+}
+
+func schema_nodeconfig_apis_nodeconfig_v1alpha1_HeartbeatResponse(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "HeartbeatResponse is the answer to a heartbeat.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"intervalMilliseconds": {
+						SchemaProps: spec.SchemaProps{
+							Description: "IntervalMilliseconds is the longest that the agent may wait before the next one.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+				},
+				Required: []string{"intervalMilliseconds"},
 			},
 		},
 	}

@@ -21,6 +21,11 @@ func (in Difference) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in HeartbeatResponse) OpenAPIModelName() string {
+	return "dev.nodeconfig.v1alpha1.HeartbeatResponse"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in Need) OpenAPIModelName() string {
 	return "dev.nodeconfig.v1alpha1.Need"
 }

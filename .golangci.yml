@@ -1,7 +1,7 @@
 version: "2"
 run:
   timeout: 15m
-  build-tags: [nodes]
+  build-tags: [nodes, screenshots]
 linters:
   default: standard
   enable:

@@ -89,7 +89,7 @@ lint: ## Run golangci-lint
 
 .PHONY: vet
 vet: ## Run go vet
-	go vet -tags=nodes $(PACKAGES)
+	go vet -tags=nodes,screenshots $(PACKAGES)
 
 .PHONY: generate
 generate: ## Regenerate deep copies, clients, OpenAPI, CRDs, the PrometheusRule and the chart

@@ -112,7 +112,7 @@ func (a *app) rootCommand() *cobra.Command {
 	a.kube.AddFlags(root.PersistentFlags())
 	must(root.RegisterFlagCompletionFunc("context", a.completeContexts))
 	root.AddCommand(a.diffCommand(), a.renderCommand(), a.explainCommand(), a.nodeHistoryCommand(), a.statusCommand(), a.driftCommand(), a.maintenanceCommand(), a.rolloutCommand())
-	root.AddCommand(a.doctorCommand(), a.uninstallCommand())
+	root.AddCommand(a.uiCommand(), a.doctorCommand(), a.uninstallCommand())
 
 	// As in kubectl, the many connection flags have their own help page.
 	root.SetUsageTemplate(usage)

@@ -149,6 +149,9 @@ var rules = map[string]rule{
 	"internal/plugin/doctor":      {may: decisions.and("artifacts", "internal/nodestate/model", "internal/plugin/cluster", "internal/plugin/installed", "internal/plugin/terminal", "internal/version")},
 	"internal/plugin/installed":   {may: apiTypes},
 	"internal/plugin/uninstall":   {may: decisions.and("internal/cordon", "internal/nodestate/model", "internal/plugin/cluster", "internal/plugin/installed", "internal/plugin/terminal")},
+	"internal/plugin/ui":          {may: patterns{"internal/plugin/ui/live", "internal/plugin/ui/view"}},
+	"internal/plugin/ui/live":     {may: api.and("internal/nodestate/model", "internal/plugin/cluster")},
+	"internal/plugin/ui/view":     {may: decisions.and("internal/nodestate/model", "internal/plugin/terminal", "internal/plugin/ui/live"), pure: true},
 	"internal/plugin/terminal":    {never: clients},
 
 	// Development tools. They run the server as a process and never link it.
@@ -156,7 +159,7 @@ var rules = map[string]rule{
 	"hack/cmd/boundcrds":      {},
 	"hack/cmd/dist":           {},
 	"hack/cmd/genchart":       {},
-	"hack/cmd/sandbox":        {may: apiTypes.and("hack/sandbox", "internal/agent/settings")},
+	"hack/cmd/sandbox":        {may: apiTypes.and("hack/internal/simulated", "hack/sandbox", "internal/agent/settings")},
 	"hack/internal/simulated": {may: api.and("hack/sandbox", "internal/agent/cluster")},
 	"hack/internal/usage":     {},
 	"hack/sandbox":            {may: api.and("artifacts")},
@@ -194,5 +197,6 @@ var rules = map[string]rule{
 	"test/secrets":       {},
 	"test/serving":       {},
 	"test/soak":          {},
+	"test/ui":            {},
 	"test/upgrade":       {},
 }

@@ -22,6 +22,7 @@ type options struct {
 	sandbox.Options
 	agents, example, fetchOnly, maintenance bool
 	agentFile                               string
+	realAgents                              int
 }
 
 func main() {
@@ -36,6 +37,9 @@ func main() {
 			if s.agentFile != "" && !command.Flags().Changed("example") {
 				s.example = false
 			}
+			if s.agentFile != "" && !command.Flags().Changed("real-agents") {
+				s.realAgents = max(0, s.Nodes)
+			}
 			if s.maintenance && !slices.Contains(s.Overlays, "maintenance") {
 				s.Overlays = append(s.Overlays, "maintenance")
 			}
@@ -49,9 +53,10 @@ func main() {
 	}
 	flags := command.Flags()
 	flags.StringVar(&s.Dir, "dir", "", "directory for the kubeconfigs, the logs and the file \"ready\" (default: a temporary one, removed at the end)")
-	flags.IntVar(&s.Nodes, "nodes", 6, "number of Nodes")
+	flags.IntVar(&s.Nodes, "nodes", 6, "number of Nodes, in zones, racks and pools")
 	flags.IntVar(&s.Replicas, "replicas", 2, "number of nodeconfig-apiserver replicas")
-	flags.BoolVar(&s.agents, "agents", true, "run a real agent for each Node, each in its own directory")
+	flags.BoolVar(&s.agents, "agents", true, "run an agent for each Node")
+	flags.IntVar(&s.realAgents, "real-agents", 20, "how many agents are processes, each in its own directory; the others are simulated (default with --agent-file: all)")
 	flags.StringVar(&s.agentFile, "agent-file", "", "the agents' file, in place of the quickstart and its configs; files beside it that it names are copied to each agent's directory")
 	flags.BoolVar(&s.example, "example", true, "apply the quickstart's policy and ClusterConfigs")
 	flags.BoolVar(&s.Controllers, "controllers", false, "run the garbage collector and the namespace and quota controllers")
@@ -72,10 +77,16 @@ func run(ctx context.Context, s options) (err error) {
 	if s.Replicas < 1 {
 		return errors.New("--replicas must be at least 1")
 	}
+	if s.Nodes < 0 || s.realAgents < 0 {
+		return errors.New("--nodes and --real-agents cannot be negative")
+	}
 	var file *agentFile
 	if s.agentFile != "" {
 		if !s.agents {
 			return errors.New("--agent-file contradicts --agents=false; remove one of the two")
+		}
+		if s.realAgents < s.Nodes {
+			return errors.New("a simulated agent cannot run --agent-file; remove --real-agents")
 		}
 		if file, err = readAgentFile(s.agentFile); err != nil {
 			return fmt.Errorf("--agent-file: %w", err)
@@ -107,15 +118,20 @@ func run(ctx context.Context, s options) (err error) {
 		}()
 	}
 
-	box, err := sandbox.Start(ctx, s.Options)
+	empty := s.Options
+	empty.Nodes = 0
+	box, err := sandbox.Start(ctx, empty)
 	if err != nil {
 		return err
 	}
 	defer box.Stop()
-	if s.agents {
-		if err := startAgents(ctx, box, s.Nodes, file); err != nil {
-			return err
-		}
+	if nodes := newNodes(s.Nodes); s.agents {
+		err = startAgents(ctx, box, nodes, min(s.realAgents, s.Nodes), file)
+	} else {
+		err = box.CreateNodes(ctx, nodes...)
+	}
+	if err != nil {
+		return err
 	}
 	if s.example {
 		if err := kubectl(ctx, box, io.Discard, "apply", "-f", quickstart(box, "policy.yaml"), "-f", quickstart(box, "configs.yaml")); err != nil {

@@ -16,7 +16,7 @@ import (
 	"nodeconfig.dev/nodeconfig/internal/agent/cluster"
 )
 
-// Agent is one node's agent. Every config applies successfully. Unlike
+// Agent is one node's agent. Every config that passes Options.Check applies. Unlike
 // nodeconfig-agent it never repeats an acknowledged report, because that would hide
 // a lost report.
 type Agent struct {
@@ -45,6 +45,8 @@ type State struct {
 	Serial          int
 	Hash, AttemptID string
 	Permit          v1alpha1.Permit
+	// CheckError is what Options.Check said about Hash.
+	CheckError error
 	// ReceivedAt is when Hash arrived.
 	ReceivedAt time.Time
 	// Report is the last one that the server acknowledged, at ReportedAt.
@@ -113,14 +115,14 @@ func (a *Agent) Start(ctx context.Context, mayReport <-chan struct{}) {
 func (a *Agent) sendHeartbeats(ctx context.Context) {
 	var pace cluster.HeartbeatPace
 	for ctx.Err() == nil {
-		interval, err := cluster.SendHeartbeat(ctx, a.client.Post().SetHeader("Authorization", a.authorization), a.Name, Component)
+		interval, err := cluster.SendHeartbeat(ctx, a.client.Post().SetHeader("Authorization", a.authorization), a.Name, a.options.Component)
 		Pause(ctx, pace.Next(interval, err, time.Now()))
 	}
 }
 
 // report registers the agent with its first write, and then answers each new hash or attempt.
 func (a *Agent) report(ctx context.Context) {
-	held := v1alpha1.ComponentStatus{Name: Component, Heartbeats: !a.options.NoHeartbeats}
+	held := v1alpha1.ComponentStatus{Name: a.options.Component, Heartbeats: !a.options.NoHeartbeats}
 	backoff := a.newBackoff()
 	for ctx.Err() == nil {
 		state := a.State()
@@ -162,8 +164,12 @@ func (a *Agent) next(ctx context.Context, state State, held v1alpha1.ComponentSt
 	if a.options.Apply != nil {
 		a.options.Apply(ctx, a.Name)
 	}
-	held.Result, held.BootID = v1alpha1.ResultApplied, a.bootID
-	held.ObservedHash, held.AppliedHash, held.ObservedAttemptID = state.Hash, state.Hash, state.AttemptID
+	held.ObservedHash, held.ObservedAttemptID, held.BootID = state.Hash, state.AttemptID, a.bootID
+	if state.CheckError != nil {
+		held.Result, held.Reason, held.Message = v1alpha1.ResultFailed, "HealthCheckFailed", state.CheckError.Error()
+	} else {
+		held.Result, held.Reason, held.Message, held.AppliedHash = v1alpha1.ResultApplied, "", "", state.Hash
+	}
 	return held
 }
 
@@ -179,7 +185,7 @@ func (a *Agent) write(ctx context.Context, uid types.UID, report v1alpha1.Compon
 		return err
 	}
 	return a.client.Patch(types.ApplyPatchType).Resource("nodeconfigs").Name(a.Name).SubResource("status").
-		Param("fieldManager", "nodeconfig-agent/"+Component).Param("force", "true").
+		Param("fieldManager", "nodeconfig-agent/"+a.options.Component).Param("force", "true").
 		SetHeader("Authorization", a.authorization).Body(patch).Do(ctx).Error()
 }
 

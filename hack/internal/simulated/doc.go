@@ -1,5 +1,5 @@
-// Package simulated provides the nodes, agents and configs of the benchmark and
-// the soak. Only the machines are simulated: each agent has its own Node, token
+// Package simulated provides the nodes, agents and configs of the benchmark, the
+// soak and a large sandbox. Only the machines are simulated: each agent has its own Node, token
 // and watch, and sends kube-apiserver the requests that nodeconfig-agent sends.
 //
 // It may import the sandbox, the API types and the generated clients, and, for its

@@ -26,6 +26,8 @@ const agentsPerConnection = 40
 // Options says how agents behave. Each function may be nil, and is called by
 // many agents at once.
 type Options struct {
+	// Component is the one that the agents handle. The default is the constant Component.
+	Component string
 	// MaxBackoff is the longest wait between retries, which jitter may double. The
 	// default is nodeconfig-agent's.
 	MaxBackoff time.Duration
@@ -36,6 +38,8 @@ type Options struct {
 	Received func(ctx context.Context, node string, config *v1alpha1.NodeConfig)
 	// Apply simulates applying a config or answering an attempt. The report is sent after it returns.
 	Apply func(ctx context.Context, node string)
+	// Check fails a config with an error. The agent then stays on its last good one.
+	Check func(config []byte) error
 	// Reboots says whether the node needs a permit for each config after its first. Reboot
 	// then simulates its use, before Apply.
 	Reboots func(node string) bool
@@ -60,6 +64,7 @@ type Fleet struct {
 // NewFleet returns a fleet with no agents.
 func NewFleet(box *sandbox.Sandbox, options Options) *Fleet {
 	options.MaxBackoff = cmp.Or(options.MaxBackoff, cluster.NewBackoff().Cap)
+	options.Component = cmp.Or(options.Component, Component)
 	return &Fleet{box: box, options: options}
 }
 

@@ -115,10 +115,14 @@ func (a *Agent) receive(ctx context.Context, config *v1alpha1.NodeConfig) {
 	}
 	a.update(func(s *State) {
 		s.UID = config.UID
-		if component := ComponentOf(config); component.Hash != "" {
+		if component := entryOf(config, a.options.Component); component.Hash != "" {
 			s.AttemptID, s.Permit = component.AttemptID, ptr.Deref(component.Permit, v1alpha1.Permit{})
 			if s.Hash != component.Hash {
 				s.Hash, s.Serial, s.ReceivedAt = component.Hash, SerialOf(component.Config), time.Now()
+				s.CheckError = nil
+				if a.options.Check != nil && component.Config != nil {
+					s.CheckError = a.options.Check(component.Config.Raw)
+				}
 			}
 		}
 	})
@@ -129,9 +133,11 @@ func (a *Agent) receive(ctx context.Context, config *v1alpha1.NodeConfig) {
 }
 
 // ComponentOf returns a NodeConfig's entry for Component, which is empty if it is not listed.
-func ComponentOf(config *v1alpha1.NodeConfig) v1alpha1.Component {
+func ComponentOf(config *v1alpha1.NodeConfig) v1alpha1.Component { return entryOf(config, Component) }
+
+func entryOf(config *v1alpha1.NodeConfig, name string) v1alpha1.Component {
 	for _, component := range config.Spec.Components {
-		if component.Name == Component {
+		if component.Name == name {
 			return component
 		}
 	}

@@ -88,23 +88,15 @@ func Summarize(snapshot *Snapshot, served []nodeconfigv1alpha1.NodeConfig) *Flee
 }
 
 func (c *ComponentCounts) add(snapshot *Snapshot, object *nodeconfigv1alpha1.NodeConfig) {
-	stored := snapshot.Node(object.Name)
-	if stored == nil {
-		return // The Node was created or deleted between the two lists.
+	served, found := snapshot.Served(object, c.Name)
+	if !found {
+		return
 	}
-	node := *stored
-	node.Reports = object.Status.Components
-	if nodestate.HasDrift(node.Report(c.Name)) {
+	if nodestate.HasDrift(served.Report) {
 		c.Drifted++
 		c.DriftedNodes = append(c.DriftedNodes, object.Name)
 	}
-	entry := nodeconfigv1alpha1.Component{Name: c.Name}
-	for _, candidate := range object.Spec.Components {
-		if candidate.Name == c.Name {
-			entry = candidate
-		}
-	}
-	switch state, _ := snapshot.stateOf(&node, entry); state {
+	switch served.State {
 	case nodestate.NotSelected:
 		return
 	case nodestate.InStep:
@@ -119,15 +111,15 @@ func (c *ComponentCounts) add(snapshot *Snapshot, object *nodeconfigv1alpha1.Nod
 		if c.LostSince == nil {
 			c.LostSince = map[string]*metav1.Time{}
 		}
-		c.LostSince[object.Name] = node.Report(c.Name).LostSince
+		c.LostSince[object.Name] = served.Report.LostSince
 	case nodestate.Failed:
 		c.Failed++
 		c.FailedNodes = append(c.FailedNodes, object.Name)
-		c.Failures = append(c.Failures, reportedFailure(object.Name, node.Report(c.Name)))
+		c.Failures = append(c.Failures, reportedFailure(object.Name, served.Report))
 	case nodestate.Blocked:
 		c.Blocked++
 		c.BlockedNodes = append(c.BlockedNodes, object.Name)
-		c.Blocks = append(c.Blocks, Block{Node: object.Name, Reason: entry.Reason, Message: entry.Message})
+		c.Blocks = append(c.Blocks, Block{Node: object.Name, Reason: served.Entry.Reason, Message: served.Entry.Message})
 	}
 	c.Nodes++
 }

@@ -10,7 +10,8 @@ image:
   pullSecrets: []
 
 # Under server and agent, maps are merged into those of the manifests and lists are added
-# to theirs. An affinity replaces the one of the host-network overlay.
+# to theirs. A variable in env replaces one of the same name, and an affinity replaces the
+# one of the host-network overlay.
 server:
   replicas: 2
   extraArgs: []
@@ -48,6 +49,7 @@ apiService:
   annotations: {}
 
 # Added to every object, for example for a Prometheus that selects rules by label.
+# app.kubernetes.io/name and app.kubernetes.io/part-of cannot be set.
 commonLabels: {}
 
 # `make generate` writes the rest of this file from artifacts/components.

@@ -1,6 +1,7 @@
 package chart
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -19,7 +20,7 @@ server:
   replicas: 1
   tolerations: [{key: dedicated, operator: Exists}]
   extraArgs: &args [--v=2]
-  env: &env [{name: KUBERNETES_SERVICE_PORT, value: "6443"}]
+  env: &env [{name: KUBERNETES_SERVICE_PORT, value: "6443"}, {name: PATH, value: /opt/bin}]
   resources: &resources {requests: {memory: 1Gi}}
   nodeSelector: &selector {pool: system}
   affinity: &affinity {podAntiAffinity: {}}
@@ -53,6 +54,8 @@ func TestValuesReachTheirObjects(t *testing.T) {
 			assert.Equal(t, []corev1.LocalObjectReference{{Name: "login"}}, pod.Spec.ImagePullSecrets)
 			assert.Equal(t, "--v=2", container.Args[len(container.Args)-1])
 			assert.Contains(t, container.Env, corev1.EnvVar{Name: "KUBERNETES_SERVICE_PORT", Value: "6443"})
+			paths := slices.DeleteFunc(slices.Clone(container.Env), func(v corev1.EnvVar) bool { return v.Name != "PATH" })
+			assert.Equal(t, []corev1.EnvVar{{Name: "PATH", Value: "/opt/bin"}}, paths, "it replaces the manifest's")
 			assert.Equal(t, "1Gi", container.Resources.Requests.Memory().String())
 			assert.False(t, container.Resources.Requests.Cpu().IsZero(), "the manifest's request stays")
 			assert.Equal(t, map[string]string{"kubernetes.io/os": "linux", "pool": "system"}, pod.Spec.NodeSelector)
@@ -60,6 +63,7 @@ func TestValuesReachTheirObjects(t *testing.T) {
 			assert.Equal(t, map[string]string{"app.kubernetes.io/name": name, "team": "platform"}, pod.Labels)
 			assert.Equal(t, map[string]string{"note": "{{ text }}"}, pod.Annotations)
 		}
+		assert.Equal(t, "NODE_NAME", agent.Spec.Template.Spec.Containers[0].Env[0].Name, "the other variables stay")
 		assert.EqualValues(t, 1, *server.Spec.Replicas)
 		assert.Subset(t, server.Spec.Template.Spec.Tolerations,
 			[]corev1.Toleration{{Key: "dedicated", Operator: "Exists"}, {Key: "nodeconfig.dev/unconfigured", Operator: "Exists"}})
@@ -93,7 +97,9 @@ func TestMistakesInValuesAreNamed(t *testing.T) {
 	withEachHelm(t, func(t *testing.T, h helmCLI) {
 		h.run("lint", "--strict", harness.Path(t, "artifacts", "chart"))
 		for values, want := range map[string]string{
-			"overlays: {hostNetwork: true}":                         "'hostNetwork' not allowed",
+			"overlays: {hostNetwork: true}":                       "'hostNetwork' not allowed",
+			"commonLabels: {app.kubernetes.io/part-of: platform}": "cannot set app.kubernetes.io/part-of",
+			"commonLabels: {app.kubernetes.io/name: platform}":    "cannot set app.kubernetes.io/name",
 			"replicas: 3":                                           "'replicas' not allowed",
 			"server: {replicas: two}":                               "/server/replicas",
 			"image: {repository: 'nodeconfig:v1'}":                  "/image/repository",

@@ -13,7 +13,16 @@
     {{- include "nodeconfig.append" (list $pod.spec "imagePullSecrets" (list (dict "name" .))) }}
   {{- end }}
   {{- include "nodeconfig.append" (list $container "args" .values.extraArgs) }}
-  {{- include "nodeconfig.append" (list $container "env" .values.env) }}
+  {{- /* Server-side apply refuses a name that appears twice. */}}
+  {{- range $new := .values.env }}
+    {{- $others := list }}
+    {{- range $container.env }}
+      {{- if ne .name $new.name }}
+        {{- $others = append $others . }}
+      {{- end }}
+    {{- end }}
+    {{- $_ := set $container "env" (append $others $new) }}
+  {{- end }}
   {{- include "nodeconfig.merge" (list $container "resources" .values.resources) }}
   {{- include "nodeconfig.merge" (list $pod.spec "nodeSelector" .values.nodeSelector) }}
   {{- include "nodeconfig.append" (list $pod.spec "tolerations" .values.tolerations) }}

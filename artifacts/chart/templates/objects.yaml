@@ -9,6 +9,11 @@ each step changes it in place.
 {{- include "nodeconfig.server" $scope }}
 {{- include "nodeconfig.agent" $scope }}
 {{- include "nodeconfig.lifecycle" $scope }}
+{{- range list "app.kubernetes.io/name" "app.kubernetes.io/part-of" }}
+  {{- if hasKey ($.Values.commonLabels | default dict) . }}
+    {{- fail (printf "commonLabels cannot set %s, by which the ServiceMonitor or kubectl nodeconfig uninstall finds objects; use another key" .) }}
+  {{- end }}
+{{- end }}
 {{- range $objects }}
 {{- include "nodeconfig.merge" (list .metadata "labels" $.Values.commonLabels) }}
 ---

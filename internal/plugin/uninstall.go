@@ -73,10 +73,10 @@ func (o *uninstallOptions) run(ctx context.Context) error {
 		o.warn("%s", warning)
 	}
 
+	plan.Force = o.force
 	refusal := uninstaller.CheckRights(ctx, plan)
-	if refusal == nil && len(plan.Busy) > 0 && !o.force {
-		refusal = fmt.Errorf("maintenance is in progress on %s, which may yet reboot; pause the MaintenancePolicies and wait until "+
-			"kubectl nodeconfig maintenance shows no permit, or use --force to uncordon anyway", terminal.Sample(plan.Busy, len(plan.Busy)))
+	if refusal == nil {
+		refusal = uninstaller.CheckPermits(ctx, plan)
 	}
 	switch {
 	case o.dryRun:

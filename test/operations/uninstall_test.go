@@ -36,6 +36,15 @@ const surroundings = `
 ---
 {apiVersion: v1, kind: ConfigMap, metadata: {name: theirs, namespace: tenants, labels: {app.kubernetes.io/part-of: nodeconfig-ui}}}
 ---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: theirs.example.com}
+spec:
+  group: example.com
+  scope: Cluster
+  names: {plural: theirs, kind: Their}
+  versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata: {name: theirs}
@@ -90,7 +99,7 @@ func TestUninstall(t *testing.T) {
 	c.Kubectl("create", "clusterrolebinding", "reader", "--clusterrole=theirs", "--user=reader")
 	c.Kubectl("annotate", "clusterrole", "nodeconfig-auditor", "meta.helm.sh/release-name=main", "meta.helm.sh/release-namespace=tenants")
 	c.Kubectl("label", "namespace", sandbox.Namespace, "app.kubernetes.io/part-of-")
-	c.Kubectl("label", "namespace/default", "node/"+s.Nodes[0], "app.kubernetes.io/part-of=nodeconfig")
+	c.Kubectl("label", "namespace/default", "namespace/tenants", "crd/theirs.example.com", "node/"+s.Nodes[0], "app.kubernetes.io/part-of=nodeconfig")
 	c.Kubectl("patch", "clusterconfig", s.Full("a"), "--type=json", "-p", `[{"op":"add","path":"/metadata/finalizers/-","value":"example.com/theirs"}]`)
 	c.Kubectl("cordon", s.Nodes[1])
 	s.Join("new", nil, corev1.Taint{Key: "nodeconfig.dev/unconfigured", Effect: corev1.TaintEffectNoSchedule})
@@ -104,6 +113,11 @@ func TestUninstall(t *testing.T) {
 		return list.Items
 	}
 	before := nodes()
+	early, err := uninstall.New(c.Config())
+	require.NoError(t, err)
+	earlyPlan, err := early.Plan(ctx)
+	require.NoError(t, err)
+	require.NoError(t, early.CheckPermits(ctx, earlyPlan))
 	for _, node := range s.Nodes {
 		config := s.Get(node)
 		report := s.Reported(config)
@@ -150,10 +164,12 @@ func TestUninstall(t *testing.T) {
 			"a record of the Helm release main", "marks of maintenance on: " + strings.Join(s.Nodes, ", ") + "\n",
 			"Warning: the Helm release tenants/umbrella is of another chart", "Warning: Argo CD manages", "Warning: the startup taint stays on new",
 			"count again after a new install: ClusterRoleBinding theirs\n", "Warning: maintenance is in progress on " + s.Name,
+			"may keep objects in them: CustomResourceDefinition theirs.example.com, Namespace default, Namespace tenants\n",
 		} {
 			assert.Contains(t, output, text)
 		}
 		assert.Contains(t, run(t, 1, "", "--yes"), "or use --force")
+		require.ErrorContains(t, early.Run(ctx, earlyPlan, func(string) {}), "or use --force", "a permit that is newer than the plan counts")
 		assert.Contains(t, run(t, 1, "", "--force"), "nothing was deleted")
 		assert.Contains(t, run(t, 1, "no\n", "--force"), "nothing was deleted")
 		assert.Contains(t, run(t, 1, "", "--force", "--yes", "--as=editor"), "cluster administrator")
@@ -181,7 +197,7 @@ func TestUninstall(t *testing.T) {
 			require.NoError(t, err)
 			plan, err := uninstaller.Plan(ctx)
 			require.NoError(t, err)
-			require.Empty(t, plan.Busy)
+			require.NoError(t, uninstaller.CheckPermits(ctx, plan))
 			require.ErrorIs(t, uninstaller.Run(ctx, plan, func(string) {}), errInterrupted)
 		}
 		assert.Equal(t, before, nodes())
@@ -196,7 +212,8 @@ func TestUninstall(t *testing.T) {
 		run(t, 0, "yes\n")
 		left := inventory()
 		assert.NotRegexp(t, `nodeconfig|extra|\.main\.`, left)
-		for _, name := range []string{"ConfigMap tenants/theirs", "ClusterRoleBinding /theirs", "Secret tenants/sh.helm.release.v1.umbrella.v1", "Namespace /default"} {
+		for _, name := range []string{"ConfigMap tenants/theirs", "ClusterRoleBinding /theirs", "Secret tenants/sh.helm.release.v1.umbrella.v1", "Namespace /default",
+			"Namespace /tenants", "CustomResourceDefinition /theirs.example.com"} {
 			assert.Contains(t, strings.ReplaceAll(left, "<no value>/", "/"), name+" <no value>\n")
 		}
 		assert.Equal(t, before, nodes())

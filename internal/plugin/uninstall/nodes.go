@@ -54,40 +54,53 @@ func (u *Uninstaller) inspectNodes(ctx context.Context, p *Plan) error {
 	return nil
 }
 
-// inspectRollouts finds the work that an uninstall would cut short. Once the APIService
-// is gone that has happened, so a second run is not held up.
+// serves reports whether a server may still be at work on the objects of a resource. Once
+// the APIService is gone that work has been cut short, so a second run is not held up.
+func (p *Plan) serves(name string) bool {
+	return len(ofResource(p.objects, apiServices)) > 0 && slices.ContainsFunc(p.stored, func(r resource) bool { return r.Resource == name })
+}
+
+// inspectRollouts finds the rollouts that an uninstall would cut short.
 func (u *Uninstaller) inspectRollouts(ctx context.Context, p *Plan) error {
-	serves := func(name string) bool {
-		return len(ofResource(p.objects, apiServices)) > 0 && slices.ContainsFunc(p.stored, func(r resource) bool { return r.Resource == name })
+	if !p.serves("clusterconfigs") {
+		return nil
 	}
-	if serves("clusterconfigs") {
-		configs, err := u.own.Configs(ctx)
-		if err != nil {
-			return err
-		}
-		var unfinished []string
-		for i := range configs {
-			if model.ProgressOf(&configs[i]).Phase == model.Progressing {
-				unfinished = append(unfinished, configs[i].Name)
-			}
-		}
-		if len(unfinished) > 0 {
-			p.warn("the rollout of %s has not finished, so its nodes may keep different configs", terminal.Sample(unfinished, len(unfinished)))
+	configs, err := u.own.Configs(ctx)
+	if err != nil {
+		return err
+	}
+	var unfinished []string
+	for i := range configs {
+		if model.ProgressOf(&configs[i]).Phase == model.Progressing {
+			unfinished = append(unfinished, configs[i].Name)
 		}
 	}
-	if !serves("permitledgers") || !serves("maintenancepolicies") {
+	if len(unfinished) > 0 {
+		p.warn("the rollout of %s has not finished, so its nodes may keep different configs", terminal.Sample(unfinished, len(unfinished)))
+	}
+	return nil
+}
+
+// CheckPermits returns an error if an agent is using a permit now, unless the plan is forced.
+func (u *Uninstaller) CheckPermits(ctx context.Context, p *Plan) error {
+	if p.Force || !p.serves("permitledgers") || !p.serves("maintenancepolicies") {
 		return nil
 	}
 	_, ledger, err := u.own.Maintenance(ctx)
 	if ledger == nil {
 		return err
 	}
+	var busy []string
 	for _, permit := range ledger.Spec.Permits {
 		if permit.Phase == statev1alpha1.PermitApplying {
-			p.Busy = append(p.Busy, permit.NodeName)
+			busy = append(busy, permit.NodeName)
 		}
 	}
-	return nil
+	if len(busy) == 0 {
+		return nil
+	}
+	return fmt.Errorf("maintenance is in progress on %s, which may yet reboot; pause the MaintenancePolicies and wait until "+
+		"kubectl nodeconfig maintenance shows no permit, or use --force to uncordon anyway", terminal.Sample(busy, len(busy)))
 }
 
 // uncordon lists the Nodes again, because the server may have marked one since the plan.

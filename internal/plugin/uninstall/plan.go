@@ -28,8 +28,8 @@ type Plan struct {
 	// marked are the nodes that have the marks of a permit.
 	marked []string
 
-	// Busy are the nodes whose agents are using a permit that a running server would see through.
-	Busy []string
+	// Force makes Run go on although a node is using a permit.
+	Force bool
 	// Warnings are about what stays behind, or may get in the way.
 	Warnings []string
 }
@@ -90,10 +90,32 @@ func (u *Uninstaller) findLabelled(ctx context.Context, p *Plan, resources []res
 	// The agent's manifests are an example to copy, and have only this label.
 	workloads, err := u.list(ctx, "", metav1.ListOptions{LabelSelector: installed.NameLabel + " in (" + installed.Server + "," + installed.Agent + ")"}, deployments, daemonSets)
 	p.add(where(slices.Concat(labelled, workloads), func(o object) bool {
-		isShared := o.resource == namespaces && (o.Name == metav1.NamespaceDefault || strings.HasPrefix(o.Name, "kube-"))
-		return !isShared && metav1.GetControllerOf(&o) == nil
+		return !holdsOthers(o) && metav1.GetControllerOf(&o) == nil
 	})...)
+	var kept []string
+	for _, o := range where(labelled, func(o object) bool { return holdsOthers(o) && !hasOwnName(o) }) {
+		kept = append(kept, o.String())
+	}
+	if len(kept) > 0 {
+		slices.Sort(kept)
+		p.warn("these have the label %s but stay, because others may keep objects in them: %s", installed.PartOf, strings.Join(kept, ", "))
+	}
 	return err
+}
+
+// holdsOthers reports whether other objects go with o. A label, which a kustomization
+// gives to all that it lists, is not reason enough to delete those.
+func holdsOthers(o object) bool {
+	return slices.Contains([]resource{apiServices, crds, namespaces}, o.resource)
+}
+
+// hasOwnName takes an APIService, a CRD or a Namespace.
+func hasOwnName(o object) bool {
+	if o.resource == namespaces {
+		return slices.Contains([]string{installed.ServerNamespace, installed.AgentsNamespace, configv1alpha1.SecretsNamespace}, o.Name)
+	}
+	_, group, _ := strings.Cut(o.Name, ".")
+	return installed.IsOwnDomain(group)
 }
 
 // findNamed adds what may lack the label: Helm does not label its release's namespace, and the server labels nothing.
@@ -103,12 +125,8 @@ func (u *Uninstaller) findNamed(ctx context.Context, p *Plan) error {
 		return err
 	}
 	p.add(where(all, func(o object) bool {
-		if o.resource == namespaces {
-			return slices.Contains([]string{installed.ServerNamespace, installed.AgentsNamespace, configv1alpha1.SecretsNamespace}, o.Name)
-		}
-		_, group, _ := strings.Cut(o.Name, ".")
 		// kube-apiserver keeps an APIService for each group of CRDs, and removes it with them.
-		return installed.IsOwnDomain(group) && o.Labels["kube-aggregator.kubernetes.io/automanaged"] == ""
+		return hasOwnName(o) && o.Labels["kube-aggregator.kubernetes.io/automanaged"] == ""
 	})...)
 	for name, r := range map[string]resource{installed.Lease: leases, installed.RollCall: leases, installed.ServingCert: secrets} {
 		found, err := u.list(ctx, "", metav1.ListOptions{FieldSelector: "metadata.name=" + name}, r)

@@ -75,6 +75,8 @@ func (u *Uninstaller) Run(ctx context.Context, p *Plan, progress Progress) error
 		return u.delete(ctx, objects...)
 	}
 	for _, step := range []func() error{
+		// A drain may have finished while the user read the plan.
+		func() error { return u.CheckPermits(ctx, p) },
 		// While an APIService does not answer, no namespace can finish deleting.
 		func() error { return take("Deleting the APIService", ofResource(rest, apiServices)) },
 		// A replica on a node that is cut off outlives its Deployment, but can do nothing without rights.

@@ -165,12 +165,16 @@ func TestDoctorNamesEachFaultAndItsRemedy(t *testing.T) {
 		p.patchServer(`{"spec":{"template":{"spec":{"containers":[{"name":"apiserver","args":["--lift-startup-taint","--pod-namespaces","a"]}]}}}}`)
 		p.Apply(`{apiVersion: config.nodeconfig.dev/v1alpha1, kind: MaintenancePolicy, metadata: {name: all}, spec: {}}`)
 		defer p.Kubectl("delete", "maintenancepolicy", "all")
+		teams := harness.Path(p.t, "artifacts", "components", "teams", "policy.yaml")
+		p.Kubectl("create", "-f", teams)
+		defer p.Kubectl("delete", "-f", teams)
 		p.finds(
 			"rights Problem: the server may not get/list/watch/create/delete secrets in nodeconfig-secrets -> apply the manifests",
 			"rights Problem: agents may not get/list/watch nodeconfigs.nodeconfig.dev",
 			"rights Problem: the server may not patch nodes -> install the overlay startup-taint",
 			"rights Problem: the server may not list/watch pods in a.* -> install the overlay pods",
 			"rights Problem: .*create pods/eviction -> install the overlay maintenance",
+			"rights Problem: the server may not update components.config.nodeconfig.dev -> install the whole overlay teams",
 		)
 	})
 

@@ -61,6 +61,9 @@ func (e *exam) checkRights(ctx context.Context, f *findings) {
 	if e.usesMaintenance(ctx) {
 		grants = append(grants, grant{server, "components/maintenance/rbac.yaml", "install the overlay maintenance", nil})
 	}
+	if _, err := e.kube.AdmissionregistrationV1().ValidatingAdmissionPolicyBindings().Get(ctx, installed.TeamsPolicy, metav1.GetOptions{}); err == nil {
+		grants = append(grants, grant{server, "components/teams/rbac.yaml", "install the whole overlay teams, or the server cannot set or remove its finalizer", nil})
+	}
 	for _, g := range grants {
 		denied, err := e.denied(ctx, g)
 		switch {

@@ -29,6 +29,7 @@ const (
 	Lease       = "nodeconfig-reconciler"
 	RollCall    = "nodeconfig-roll-call"
 	ServingCert = "nodeconfig-serving-cert"
+	TeamsPolicy = "nodeconfig-teams"
 
 	NameLabel = "app.kubernetes.io/name"
 	// PartOf selects the objects of the manifests.

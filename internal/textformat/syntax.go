@@ -13,6 +13,7 @@ var (
 	// quotedOrComment matches the parts of a line in which any character is fine.
 	quotedOrComment = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|'[^']*'|(?:^|[ \t])#.*`)
 	startsBlockText = regexp.MustCompile(`(?:^|[ \t])[|>][-+0-9]*\s*$`)
+	listLead        = regexp.MustCompile(`^ *(?:- +)*`)
 	tabAsIndent     = regexp.MustCompile(`^[ -]*\t\s*\S`)
 )
 
@@ -30,7 +31,7 @@ func SyntaxHint(data []byte, firstLine int) string {
 		}
 		line, blockIndent = quotedOrComment.ReplaceAllStringFunc(line, withoutContent), -1
 		if startsBlockText.MatchString(line) {
-			blockIndent = indent
+			blockIndent = ownerColumn(line)
 		}
 		if text := line[min(indent, len(line)):]; strings.HasPrefix(text, "```") || strings.HasPrefix(text, "~~~") {
 			return fmt.Sprintf("remove the Markdown fence on line %d", firstLine+i)
@@ -43,6 +44,16 @@ func SyntaxHint(data []byte, firstLine int) string {
 		}
 	}
 	return cmp.Or(space, tab)
+}
+
+// ownerColumn returns the column of the key or the dash that a line's block text belongs
+// to. The text ends at the next line that is not indented further.
+func ownerColumn(line string) int {
+	lead := listLead.FindString(line)
+	if rest := line[len(lead):]; !strings.Contains(rest, ":") && strings.Contains(lead, "-") {
+		return strings.LastIndex(lead, "-")
+	}
+	return len(lead)
 }
 
 func withoutContent(match string) string {

@@ -164,19 +164,21 @@ func TestLabelOfANodeThatChangesOnTheWayIsNamed(t *testing.T) {
 func TestSyntaxErrorNamesItsCause(t *testing.T) {
 	const harmless = "    text: |\n      all:\n      \tmake\n      ```\n    name: \"a\u00a0b\" # c\u00a0d\n"
 	for content, want := range map[string]string{
-		otherKinds + openConfig + harmless + "\tx: 1\n":              "line 19 starts with a tab; YAML is indented with spaces",
-		openConfig + "    a:\n    \tb: 1\n":                          "line 8 starts with a tab",
-		"```yaml\n" + clean + "```\n":                                "remove the Markdown fence on line 1",
-		clean + "---\n" + clean + "```\n":                            "remove the Markdown fence on line 18",
-		"```json\n" + cleanJSON + "\n```\n":                          "remove the Markdown fence on line 1",
-		cleanJSON + "\n```\n":                                        "remove the Markdown fence on line 5",
-		openConfig + harmless + "    a:\u00a01\n    b: 2\n":          "line 12 has a no-break space",
-		strings.ReplaceAll(clean, " ", "\u00a0"):                     "line 1 has a no-break space",
-		strings.Replace(cleanJSON, `"spec": `, "\"spec\":\u00a0", 1): "line 2 has a no-break space",
-		openConfig + "    a:\u20031\n    b: 2\n":                     "line 7 has the unusual space U+2003",
-		openConfig + "    a: .inf\n":                                 `in.yaml:7: spec.config.a: kubectl cannot read .inf; write ".inf"`,
-		openConfig + "    null: 1\n":                                 `in.yaml:7: spec.config.null: kubectl cannot read this key; write "null"`,
-		openConfig + "    18446744073709551615: 1\n":                 "in.yaml:7: spec.config.18446744073709551615: kubectl cannot read this key",
+		otherKinds + openConfig + harmless + "\tx: 1\n":                             "line 19 starts with a tab; YAML is indented with spaces",
+		openConfig + "    a:\n    \tb: 1\n":                                         "line 8 starts with a tab",
+		"```yaml\n" + clean + "```\n":                                               "remove the Markdown fence on line 1",
+		clean + "---\n" + clean + "```\n":                                           "remove the Markdown fence on line 18",
+		"```json\n" + cleanJSON + "\n```\n":                                         "remove the Markdown fence on line 1",
+		cleanJSON + "\n```\n":                                                       "remove the Markdown fence on line 5",
+		openConfig + harmless + "    a:\u00a01\n    b: 2\n":                         "line 12 has a no-break space",
+		openConfig + "    l:\n    - a: |\n        x\n      b:\u00a01\n      c: 1\n": "line 10 has a no-break space",
+		openConfig + "    l:\n    - |\n      a\u00a0b\n    b:\u00a01\n    c: 1\n":   "line 10 has a no-break space",
+		strings.ReplaceAll(clean, " ", "\u00a0"):                                    "line 1 has a no-break space",
+		strings.Replace(cleanJSON, `"spec": `, "\"spec\":\u00a0", 1):                "line 2 has a no-break space",
+		openConfig + "    a:\u20031\n    b: 2\n":                                    "line 7 has the unusual space U+2003",
+		openConfig + "    a: .inf\n":                                                `in.yaml:7: spec.config.a: kubectl cannot read .inf; write ".inf"`,
+		openConfig + "    null: 1\n":                                                `in.yaml:7: spec.config.null: kubectl cannot read this key; write "null"`,
+		openConfig + "    18446744073709551615: 1\n":                                "in.yaml:7: spec.config.18446744073709551615: kubectl cannot read this key",
 	} {
 		for _, saved := range []string{content, "\ufeff" + strings.ReplaceAll(content, "\n", "\r\n")} {
 			_, err := Read(input(t, saved))

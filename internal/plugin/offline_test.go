@@ -58,6 +58,9 @@ func TestStrictFailsOnWhatReachesNoNodeOrAgent(t *testing.T) {
 		configOf("a", "component: sysctl, nodeNames: [two], nodeSelector: {matchLabels: {pool: prod}}"):          "on two, for example, it needs pool=prod",
 		manifestOf("ComponentPolicy", "sysclt", ""):                                                              "a ComponentPolicy is for the component sysclt",
 		manifestOf("ComponentPolicy", "sysctl", "stages: [{name: s, nodeSelector: {matchLabels: {pool: dve}}}]"): "stage s of the ComponentPolicy sysctl selects none",
+		manifestOf("MaintenancePolicy", "m", "nodeSelector: , maxUnavailable: 1"):                                "MaintenancePolicy m: spec.nodeSelector has no value",
+		manifestOf("MaintenancePolicy", "m", "windows: , maxUnavailable: 1"):                                     "MaintenancePolicy m: spec.windows has no value",
+		manifestOf("MaintenancePolicy", "m", "maxUnavailable: 1, maxUnavailable: 5"):                             `duplicate key "spec.maxUnavailable"`,
 		manifestOf("MaintenancePolicy", "m", "nodeSelector: {matchLabels: {pool: dve}}"):                         "the MaintenancePolicy m selects none",
 	} {
 		stderr, status := renderOffline(t, good+bad)

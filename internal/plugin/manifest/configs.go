@@ -45,7 +45,7 @@ func Read(in Input) (Files, error) {
 	}
 	for _, o := range objects {
 		// In a policy, a missing value is an error.
-		if isOurs(&o) && (!meantAsPolicy(&o) || checkPolicy(&o) == nil) {
+		if isOurs(&o) && (!meantAsPolicy(&o) || checkPolicy(&o, policyKind) == nil) {
 			in.warnOfSurprises(&o)
 		}
 		if o.GroupVersionKind() == maintenanceKind {
@@ -53,7 +53,7 @@ func Read(in Input) (Files, error) {
 			continue
 		}
 		if meantAsPolicy(&o) {
-			files.Policies, problems = append(files.Policies, &Policy{o}), append(problems, checkPolicy(&o))
+			files.Policies, problems = append(files.Policies, &Policy{o}), append(problems, checkPolicy(&o, policyKind))
 			warnOfRepeat(&o, "componentpolicy/"+o.GetName())
 			continue
 		}

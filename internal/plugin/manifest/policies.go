@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	configv1alpha1 "nodeconfig.dev/nodeconfig/apis/config/v1alpha1"
@@ -32,9 +33,9 @@ func meantAsPolicy(o *object) bool {
 }
 
 // checkPolicy refuses a field without a value, as an empty Helm value gives. kubectl
-// apply would drop it, and with it a gate.
-func checkPolicy(o *object) error {
-	if err := o.checkKind(policyKind); err != nil {
+// apply would drop it, and with it a gate, a window or a selector.
+func checkPolicy(o *object, kind schema.GroupVersionKind) error {
+	if err := o.checkKind(kind); err != nil {
 		return err
 	}
 	spec, _ := o.Object["spec"].(map[string]any)
@@ -74,8 +75,11 @@ func (p *Policy) Create(ctx context.Context) (*configv1alpha1.ComponentPolicy, e
 	return policy, nil
 }
 
-// Create is like that of Policy.
+// Create is like that of Policy. It also makes the checks that Read makes of a ComponentPolicy.
 func (p *MaintenancePolicy) Create(ctx context.Context) (*configv1alpha1.MaintenancePolicy, error) {
+	if err := checkPolicy(&p.source, maintenanceKind); err != nil {
+		return nil, err
+	}
 	policy := &configv1alpha1.MaintenancePolicy{}
 	if err := p.source.create(ctx, loadMaintenanceDefinition, policy); err != nil {
 		return nil, p.source.errorf("%w", err)

@@ -27,7 +27,7 @@ type ComponentDrift struct {
 	Nodes   int    `json:"nodes"`
 	Drifted int    `json:"drifted"`
 	Clean   int    `json:"clean"`
-	// NoReport counts the nodes whose agent has not reported a comparison.
+	// NoReport counts the nodes whose agent has not reported a comparison, or is lost.
 	NoReport int `json:"noReport"`
 	NoAgent  int `json:"noAgent"`
 	// Repairs is the sum over the nodes.
@@ -93,7 +93,7 @@ func (c *ComponentDrift) add(node *Node) {
 		c.NoAgentNodes = append(c.NoAgentNodes, name)
 	case nodestate.HasDrift(report):
 		c.Drifted++
-	case nodestate.ChecksDrift(report):
+	case nodestate.ChecksDrift(report) && !nodestate.IsLost(report):
 		c.Clean++
 	default:
 		c.NoReport++

@@ -48,7 +48,7 @@ type Setting struct {
 func componentOf(e *model.ExplainedComponent) Component {
 	c := Component{
 		Name: e.Name, State: e.NodeState, Causes: e.Causes, Sources: e.Sources, NotSelecting: e.NotSelecting,
-		ChecksDrift: nodestate.ChecksDrift(e.Report), Differences: e.Report.Differences(),
+		ChecksDrift: nodestate.ChecksDrift(e.Report) && !nodestate.IsLost(e.Report), Differences: e.Report.Differences(),
 	}
 	if e.Report != nil {
 		c.Repairs = e.Report.Repairs

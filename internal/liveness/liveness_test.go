@@ -33,6 +33,24 @@ func TestLargeFleetIsCalledInPartsThatFitAnObject(t *testing.T) {
 	assert.ErrorContains(t, err, "not a multiple of 8")
 }
 
+func TestOverdueAgentIsUndecidedUntilItIsHeardOrVouchedForButNotForEver(t *testing.T) {
+	heard, vouched, silent := Agent{"a", "c"}, Agent{"b", "c"}, Agent{"c", "c"}
+	watched := []Agent{heard, vouched, silent}
+	m, start := NewMonitor(timing), time.Unix(1, 0)
+	begin := func(after time.Duration) { m.Begin(start.Add(after), watched, Conditions{AvailableSince: start}) }
+	begin(0)
+	assert.Empty(t, m.Undecided())
+	begin(DefaultDelay)
+	assert.Equal(t, watched, m.Undecided())
+
+	m.Hear(heard, start.Add(time.Hour))
+	m.Open(m.Suspects())
+	m.Close(NewRoll(silent))
+	assert.Equal(t, []Agent{silent}, m.Undecided(), "its mark is not stored yet")
+	begin(5 * DefaultDelay)
+	assert.Empty(t, m.Undecided())
+}
+
 func TestOlderAgentsWatchConcernsOnlyPromisesThatItMayHaveTakenOver(t *testing.T) {
 	current, older := v1alpha1.ComponentStatus{Name: "a", Heartbeats: true}, v1alpha1.ComponentStatus{Name: "b"}
 	assert.False(t, MayBeReplaced([]v1alpha1.ComponentStatus{older}, true))

@@ -89,6 +89,14 @@ func (m *Monitor) Overdue() []Agent {
 	return m.where(func(r *record) bool { return m.now.After(m.dueOf(r)) })
 }
 
+// Undecided returns the overdue agents that may yet turn out to be lost.
+func (m *Monitor) Undecided() []Agent {
+	return m.where(func(r *record) bool {
+		late := m.now.Sub(m.dueOf(r))
+		return late > 0 && late < m.timing.steps(undecidedSteps) && !r.vouched
+	})
+}
+
 // Suspects returns the agents to open a roll call for. There are none while one is open.
 func (m *Monitor) Suspects() []Agent {
 	if m.called != nil {

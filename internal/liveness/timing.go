@@ -24,6 +24,8 @@ const (
 	doubtSteps = 12
 	// headStartSteps is added to the grace of a new leader, which lacks the notes of the old one.
 	headStartSteps = 4
+	// undecidedSteps is how long rollouts wait for a verdict, in case none can be stored.
+	undecidedSteps = 4 * delaySteps
 )
 
 // Timing is the longest time from an agent's last heartbeat to the verdict, while

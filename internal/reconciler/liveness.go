@@ -15,6 +15,8 @@ import (
 type Heartbeats interface {
 	// Lead marks them until ctx ends.
 	Lead(ctx context.Context, conditions func() liveness.Conditions)
+	// Overdue returns the nodes on which the component's agent may be about to be marked.
+	Overdue(component string) sets.Set[string]
 }
 
 // watchAgents finds out whether agents can reach the API, and which of them no longer do.

@@ -116,6 +116,8 @@ func (c *controller) step(m *component) (inputs.Release, rollout.Outcome) {
 	in := rollout.Input{
 		Component: m.name, Release: release.Release, Configs: map[string]rollout.Config{}, Policy: m.rolloutPolicy(), Approvals: c.acceptedApprovals(),
 		StartupTaintKey: c.options.StartupTaintKey, Settle: c.options.Settle, Now: time.Now(),
+		// This is read before the nodes, so that an agent that is marked in between shows in one of them.
+		OverdueAgents: c.options.Heartbeats.Overdue(m.name),
 	}
 	for _, o := range c.view.Objects() {
 		in.Nodes = append(in.Nodes, &o.Node)

@@ -20,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	clienttesting "k8s.io/client-go/testing"
@@ -122,7 +123,7 @@ func (r *rig) lead() (stop func()) {
 		secretClient: r.secrets,
 		policies:     emptyClient[*configv1alpha1.ComponentPolicy, *configv1alpha1.ComponentPolicyList]{list: &configv1alpha1.ComponentPolicyList{}},
 		approvals:    emptyClient[*configv1alpha1.RolloutApproval, *configv1alpha1.RolloutApprovalList]{list: &configv1alpha1.RolloutApprovalList{}},
-	}, r, Options{Settle: time.Second}, r.events)
+	}, r, Options{Settle: time.Second, Heartbeats: noneOverdue{}}, r.events)
 	var group wait.Group
 	group.Start(func() { assert.NoError(r.t, c.run(ctx, func(context.Context) {})) })
 	r.pass(time.Second)
@@ -250,3 +251,7 @@ func (r *rig) Release(component string) inputs.Release {
 		return nil
 	})}
 }
+
+type noneOverdue struct{ Heartbeats }
+
+func (noneOverdue) Overdue(string) sets.Set[string] { return nil }

@@ -53,6 +53,7 @@ type nodeState struct {
 	// has not passed. rebooting is true if it is NotReady meanwhile, and Ready is then true too.
 	// A node whose agent for this component is lost counts as NotReady.
 	inMaintenance, rebooting, Ready bool
+	agentOverdue                    bool
 }
 
 func (n *nodeState) failing() bool { return nodestate.IsFailure(n.report) }
@@ -107,6 +108,7 @@ func newFleet(in Input, configs map[string]Config, renderer *renderer, now *cloc
 		}
 		report := node.Report(in.Component)
 		states[i] = nodeState{Node: node, index: i, report: report, class: class, classIndex: classIndex, Ready: node.Ready && !nodestate.IsLost(report)}
+		states[i].agentOverdue = in.OverdueAgents.Has(node.Facts.Name)
 		f.nodes, f.byID[node.ID] = append(f.nodes, &states[i]), &states[i]
 	}
 	f.noteOutlooks(in.Outlooks, now)

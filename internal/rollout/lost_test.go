@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	configv1alpha1 "nodeconfig.dev/nodeconfig/apis/config/v1alpha1"
 	nodeconfigv1alpha1 "nodeconfig.dev/nodeconfig/apis/nodeconfig/v1alpha1"
@@ -62,4 +63,35 @@ func TestLostAgentIsNoCanaryButItsNeighbourMayBe(t *testing.T) {
 			node.Reports = append(slices.Clone(node.Reports), nodeconfigv1alpha1.ComponentStatus{Name: "other", LostSince: &metav1.Time{}})
 		})
 	}))
+}
+
+func TestSoakDoesNotEndWhileTheAgentIsOverdue(t *testing.T) {
+	overdueCanary := func() (*cluster, string, sets.Set[string]) {
+		c, overdue := established(3), sets.New[string]()
+		c.decide = func(in Input) Outcome {
+			in.OverdueAgents = overdue
+			return c.planner.Step(in)
+		}
+		c.apply("a", content("", 0, `{"a":2}`), configv1alpha1.RolloutPolicy{CanarySeconds: new(int32(60)), MaxUnavailable: oneByOne.MaxUnavailable})
+		c.wait(2 * time.Second)
+		canary := c.slots()[0]
+		c.answerSlots(applied)
+		overdue.Insert(canary)
+		c.wait(61 * time.Second)
+		require.Equal(t, []string{canary}, c.slots())
+		require.Equal(t, c.now.Add(overdueRecheck), c.outcome.WakeAt)
+		return c, canary, overdue
+	}
+
+	c, canary, overdue := overdueCanary()
+	overdue.Clear()
+	c.wait(overdueRecheck)
+	assert.Len(t, c.slots(), 1)
+	assert.NotContains(t, c.slots(), canary, "its heartbeat has arrived")
+
+	c, canary, _ = overdueCanary()
+	c.changeNode(canary, loseAgent)
+	c.step()
+	require.NotEmpty(t, c.outcome.Statuses["a"].Failures)
+	assert.Equal(t, configv1alpha1.ReasonAgentLost, c.outcome.Statuses["a"].Failures[0].Reason)
 }

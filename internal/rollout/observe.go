@@ -28,6 +28,9 @@ const hashPrefix = 6
 // maxClockSkew is how far ahead of this leader's clock a stored time may be.
 const maxClockSkew = 2 * time.Second
 
+// overdueRecheck is the time between two looks at an overdue agent. No event follows its heartbeat.
+const overdueRecheck = 2 * time.Second
+
 // slotState is what has become of a slot.
 type slotState int
 
@@ -205,6 +208,9 @@ func observeSlot(
 		return suspend() // a soak is with the workloads back
 	case !node.Ready && !wave.NotReady:
 		return fails(node.notReadyFailure())
+	case wave.Succeeded && soak > 0 && node.agentOverdue:
+		// A soak can be shorter than the wait for a lost agent, so it lasts until that is decided.
+		now.due(now.now.Add(overdueRecheck))
 	case wave.Succeeded && (soak == 0 || now.elapsed(wave, soak)):
 		return slotSucceeded, none
 	case wave.Succeeded:

@@ -60,6 +60,8 @@ type Input struct {
 	Approvals sets.Set[configv1alpha1.RolloutApprovalSpec]
 	// Nodes are all nodes, sorted by name.
 	Nodes []*Node
+	// OverdueAgents names the nodes whose agent has missed a heartbeat, but is not marked lost yet.
+	OverdueAgents sets.Set[string]
 	// Outlooks says which nodes hold a permit, and what the others would wait for.
 	Outlooks maintenance.Outlooks
 	// StartupTaintKey names the taint of nodes that have no workloads yet.

@@ -11,6 +11,7 @@ import (
 
 	configv1alpha1 "nodeconfig.dev/nodeconfig/apis/config/v1alpha1"
 	"nodeconfig.dev/nodeconfig/test/harness"
+	"nodeconfig.dev/nodeconfig/test/harness/scene"
 )
 
 func TestLostAgentFailsItsSlotAndIsNoCanaryAfterwards(t *testing.T) {
@@ -35,6 +36,24 @@ func TestLostAgentFailsItsSlotAndIsNoCanaryAfterwards(t *testing.T) {
 
 	require.NoError(t, f.agents[canary].Start())
 	harness.Eventually(t, func(t *assert.CollectT) { assert.Equal(t, "Applied", f.Get(canary).Status.Conditions[0].Reason) })
+}
+
+// As with the defaults, the soak is shorter than the wait for a lost agent.
+func TestCanaryWhoseAgentDiesAfterItsSuccessDoesNotPass(t *testing.T) {
+	t.Parallel()
+	s := scene.In(t, harness.Shared(t), "soak", 2)
+	s.Establish("a", "config: {v: 1}")
+	s.Set("a", "config: {v: 2}, rollout: {canarySeconds: 7, failurePolicy: Halt}")
+	canary := s.AwaitSlots(1)[0]
+	config := s.Get(canary)
+	served, report := s.Component(config), s.Reported(config)
+	report.ObservedHash, report.AppliedHash, report.ObservedAttemptID, report.Heartbeats = served.Hash, served.Hash, served.AttemptID, true
+	s.Report(canary, report)
+	s.Await("a", "Halted", func(t *assert.CollectT, config *configv1alpha1.ClusterConfig) {
+		require.Len(t, config.Status.Failures, 1)
+		assert.Equal(t, canary, config.Status.Failures[0].NodeName)
+		assert.Equal(t, configv1alpha1.ReasonAgentLost, config.Status.Failures[0].Reason)
+	})
 }
 
 func TestPermittedRebootMarksNoAgentOfTheNode(t *testing.T) {

@@ -9,8 +9,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/klog/v2"
+	"k8s.io/utils/ptr"
 
 	"nodeconfig.dev/nodeconfig/apis/nodeconfig/v1alpha1"
 	"nodeconfig.dev/nodeconfig/internal/liveness"
@@ -38,12 +40,26 @@ type leader struct {
 func (s *Service) Lead(ctx context.Context, conditions func() liveness.Conditions) {
 	registerMetrics()
 	l := &leader{Service: s, monitor: liveness.NewMonitor(s.timing)}
+	defer s.undecided.Store(nil)
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		l.listen(ctx, conditions)
+		s.undecided.Store(new(l.monitor.Undecided()))
 		if err := errors.Join(l.closeCall(ctx), l.openCall(ctx)); err != nil && ctx.Err() == nil {
 			klog.FromContext(ctx).Error(err, "Looking for lost agents failed, will retry")
 		}
 	}, s.timing.Step())
+}
+
+// Overdue returns the nodes on which the component's agent has missed a heartbeat, and
+// may be about to be marked lost. A node leaves it only after the mark is in the cache.
+func (s *Service) Overdue(component string) sets.Set[string] {
+	nodes := sets.New[string]()
+	for _, agent := range ptr.Deref(s.undecided.Load(), nil) {
+		if agent.Component == component {
+			nodes.Insert(agent.Node)
+		}
+	}
+	return nodes
 }
 
 // listen begins a step with what this replica has heard, and asks others about the rest.

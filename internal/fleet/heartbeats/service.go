@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -31,6 +32,8 @@ type Service struct {
 	reports *reports.Store
 	roll    rollCall
 	notes   notes
+	// undecided is from the leader's latest step, and nil on other replicas.
+	undecided atomic.Pointer[[]liveness.Agent]
 }
 
 // New returns a Service whose roll calls are stored in the namespace. Run starts it.

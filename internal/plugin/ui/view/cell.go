@@ -17,13 +17,17 @@ const (
 	Unknown Look = "Unknown"
 	// Drifted is no state of a cell, but is counted and filtered like one.
 	Drifted Look = "Drifted"
+)
 
-	// Complete, Progressing, Held and Failed are the looks of a rollout.
+// The looks of a rollout.
+const (
 	Complete    Look = "Complete"
 	Progressing Look = "Progressing"
 	Held        Look = "Held"
 	Failed           = Look(nodestate.Failed)
+)
 
+const (
 	lost    = Look(nodestate.Lost)
 	blocked = Look(nodestate.Blocked)
 	noAgent = Look(nodestate.NoAgent)

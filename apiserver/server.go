@@ -19,6 +19,7 @@ import (
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/clock"
 
 	"nodeconfig.dev/nodeconfig/apis/nodeconfig/v1alpha1"
 	"nodeconfig.dev/nodeconfig/apiserver/internal/proxied"
@@ -26,6 +27,7 @@ import (
 	"nodeconfig.dev/nodeconfig/generated/openapi"
 	"nodeconfig.dev/nodeconfig/internal/fleet"
 	"nodeconfig.dev/nodeconfig/internal/nesting"
+	"nodeconfig.dev/nodeconfig/internal/quickapply"
 	"nodeconfig.dev/nodeconfig/internal/reconciler"
 	"nodeconfig.dev/nodeconfig/registry/nodeconfig"
 )
@@ -96,7 +98,7 @@ func (s *server) apiConfig(o *options, codecs serializer.CodecFactory) (generica
 	config.ShutdownDelayDuration = o.shutdownDelay
 	config.ShutdownWatchTerminationGracePeriod = o.watchDrain
 	config.BuildHandlerChainFunc = func(api http.Handler, c *genericapiserver.Config) http.Handler {
-		api = withVersion(api)
+		api = withVersion(quickapply.Recognize(api))
 		api = s.view.Heartbeats.Handler(api, c.Authorization.Authorizer)
 		return genericapiserver.DefaultBuildHandlerChain(nesting.LimitRequests(api, c.MaxRequestBodyBytes, c.Serializer, refuseOversizedReports), c)
 	}
@@ -114,7 +116,8 @@ func (s *server) apiConfig(o *options, codecs serializer.CodecFactory) (generica
 	if err := o.authentication.ApplyTo(&config.Authentication, config.SecureServing, config.OpenAPIConfig); err != nil {
 		return none, err
 	}
-	config.Authentication.Authenticator = proxied.Mark(config.Authentication.Authenticator)
+	config.Authentication.Authenticator = proxied.Mark(
+		proxied.RememberCertificate(config.Authentication.Authenticator, config.Authentication.RequestHeaderConfig, clock.RealClock{}))
 	if config.Authorization.Authorizer, err = newAuthorizer(o, s.cluster); err != nil {
 		return none, err
 	}

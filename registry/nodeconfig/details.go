@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"strings"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -13,13 +14,17 @@ import (
 	"k8s.io/apiserver/pkg/registry/rest"
 
 	"nodeconfig.dev/nodeconfig/apis/nodeconfig/v1alpha1"
+	"nodeconfig.dev/nodeconfig/internal/quickapply"
 )
 
 const numbersMustFit = "must be JSON whose numbers fit in 64 bits; send larger ones as strings"
 
 // updatedObject is info.UpdatedObject, whose field manager panics on details
 // that are valid JSON but cannot be decoded, such as 1e999. Any other panic goes on.
-func updatedObject(ctx context.Context, info rest.UpdatedObjectInfo, old runtime.Object) (_ runtime.Object, err error) {
+func updatedObject(ctx context.Context, info rest.UpdatedObjectInfo, old *v1alpha1.NodeConfig) (_ runtime.Object, err error) {
+	if applied := quickapply.From(ctx).Apply(old, time.Now()); applied != nil {
+		return applied, nil
+	}
 	defer func() {
 		cause := recover()
 		if failure, ok := cause.(error); ok && strings.HasPrefix(failure.Error(), "error decoding") {
@@ -28,7 +33,7 @@ func updatedObject(ctx context.Context, info rest.UpdatedObjectInfo, old runtime
 			panic(cause)
 		}
 	}()
-	return info.UpdatedObject(ctx, old)
+	return info.UpdatedObject(ctx, old.DeepCopy())
 }
 
 // normalizeDetails encodes all details the same way, so that their size limit

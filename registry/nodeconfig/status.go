@@ -141,7 +141,7 @@ func (w *write) consistent(ctx context.Context) (runtime.Object, error) {
 // apply returns the client's object, checked and with the server's fields set.
 // Only its reports and managed fields are used.
 func (w *write) apply(ctx context.Context, old *v1alpha1.NodeConfig, uid types.UID) (*v1alpha1.NodeConfig, error) {
-	obj, err := updatedObject(ctx, w.info, old.DeepCopy())
+	obj, err := updatedObject(ctx, w.info, old)
 	if err != nil {
 		return nil, err
 	}

@@ -95,11 +95,11 @@ var rules = map[string]rule{
 
 	// The server.
 	"cmd/nodeconfig-apiserver":       {may: patterns{"apiserver"}, neverLinks: patterns{"internal/agent/...", "internal/hostconfig", "internal/plugin/..."}},
-	"apiserver":                      {may: api.and("apiserver/internal/...", "internal/fleet/...", "internal/history", "internal/liveness", "internal/nesting", "internal/reconciler", "internal/version", "registry/nodeconfig")},
+	"apiserver":                      {may: api.and("apiserver/internal/...", "internal/fleet/...", "internal/history", "internal/liveness", "internal/nesting", "internal/quickapply", "internal/reconciler", "internal/version", "registry/nodeconfig")},
 	"apiserver/internal/ownnode":     {may: apiTypes},
 	"apiserver/internal/proxied":     {},
 	"apiserver/internal/servingcert": {may: apiTypes},
-	"registry/nodeconfig":            {may: apiTypes.and("apis/nodeconfig/validation", "internal/fleet/...", "internal/nesting", "internal/secrets")},
+	"registry/nodeconfig":            {may: apiTypes.and("apis/nodeconfig/validation", "internal/fleet/...", "internal/nesting", "internal/quickapply", "internal/secrets")},
 	"internal/reconciler":            {may: decisions.and("generated/...", "internal/secrets", "internal/tolerant", "internal/window", "internal/fleet/inputs", "internal/fleet/rendering", "internal/reconciler/records", "internal/reconciler/drain", "internal/cordon")},
 	"internal/reconciler/records":    {may: apiTypes.and("internal/history", "internal/tolerant", "internal/fleet/rendering")},
 	"internal/reconciler/drain":      {may: apiTypes.and("internal/maintenance")},
@@ -111,6 +111,7 @@ var rules = map[string]rule{
 	"internal/fleet/reports":         {may: decisions.and("internal/tolerant", "internal/fleet/rendering", "internal/fleet/watchcache"), never: clients, neverLinks: aboveFleetParts},
 	"internal/secrets":               {may: apiTypes},
 	"internal/nesting":               {},
+	"internal/quickapply":            {may: apiTypes},
 
 	// The agent.
 	"agent":                           {may: apiTypes.and("internal/agent/...", "internal/textformat"), neverLinks: notOnNodes},

@@ -83,5 +83,5 @@ func TestReportKeepsTheRenderingsAndNamesItsComponent(t *testing.T) {
 	b.SetReport("n0", report)
 	changes := b.TakeChanges()
 	assert.True(t, changes.Objects["n0"].Rendered())
-	assert.Equal(t, Notice{Components: []string{"net"}}, changes.Notice)
+	assert.Equal(t, Notice{Objects: map[string]*Object{"n0": b.objects["n0"]}, Components: []string{"net"}}, changes.Notice)
 }

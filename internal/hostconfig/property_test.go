@@ -23,8 +23,9 @@ var anyText = rapid.OneOf(
 // checkWithAnyText puts any text in place of one of the parts, and calls check with the
 // files unless the config is refused. format has a %s for each part.
 func checkWithAnyText(t *testing.T, format string, valid []string, check func(t *rapid.T, parts []string, host *Host)) {
-	accepted := 0
+	tried, accepted := 0, 0
 	rapid.Check(t, func(t *rapid.T) {
+		tried++
 		parts := slices.Clone(valid)
 		parts[rapid.IntRange(0, len(parts)-1).Draw(t, "part")] = anyText.Draw(t, "text")
 		var config strings.Builder
@@ -41,7 +42,7 @@ func checkWithAnyText(t *testing.T, format string, valid []string, check func(t 
 			check(t, parts, host)
 		}
 	})
-	assert.Greater(t, accepted, 100)
+	assert.Greater(t, accepted, tried/5)
 }
 
 func linesOf(file File) []string {

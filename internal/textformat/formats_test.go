@@ -73,8 +73,9 @@ func TestDocumentsReadBackAsTheirData(t *testing.T) {
 }
 
 func TestINIIsRefusedOrReadsBackAsItsData(t *testing.T) {
-	written := 0
+	tried, written := 0, 0
 	rapid.Check(t, func(t *rapid.T) {
+		tried++
 		names := []string{"section", "key", "value"}
 		names[rapid.IntRange(0, 2).Draw(t, "part")] = anyText.Draw(t, "text")
 		text, err := INI(map[string]any{names[0]: map[string]any{names[1]: names[2], "zzzzz": "last"}}, dataPath)
@@ -88,7 +89,7 @@ func TestINIIsRefusedOrReadsBackAsItsData(t *testing.T) {
 		require.Equal(t, []string{ini.DefaultSection, names[0]}, file.SectionStrings(), "%s", text)
 		require.Equal(t, map[string]string{names[1]: names[2], "zzzzz": "last"}, file.Section(names[0]).KeysHash(), "%s", text)
 	})
-	assert.Greater(t, written, 100)
+	assert.Greater(t, written, tried/5)
 }
 
 func TestEnvGivesAShellTheExactText(t *testing.T) {

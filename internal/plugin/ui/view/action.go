@@ -62,6 +62,8 @@ func (w *World) undo(config model.Config, history *model.History) *Action {
 		// With the revision's name, the command does no more if it is run twice.
 		effect := fmt.Sprintf("sets %s back to revision %d.", config.Name, good.Number)
 		return &Action{"Undo", effect + gitOps, w.session.command(append(args, "--to-revision="+good.Name)...)}
+	case config.Status.UpdateRevision == "" || model.ProgressOf(config.ClusterConfig).Reason == configv1alpha1.ReasonReleaseStateMissing:
+		return nil // After a restore, nodes may run a config whose status names no stable revision.
 	case config.Status.StableRevision == "":
 		return &Action{"Undo", "deletes " + config.Name + ", which has never finished a rollout." + gitOps, w.session.command("delete", "clusterconfig", config.Name)}
 	case !w.hasAll(live.Releases, live.Revisions):

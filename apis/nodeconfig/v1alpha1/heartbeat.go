@@ -5,7 +5,7 @@ const (
 	HeartbeatSubresource = "heartbeat"
 	// HeartbeatComponentParameter is given once for each component that a heartbeat is for.
 	HeartbeatComponentParameter = "component"
-	// HeartbeatsParameter, on a watch, tells nodeconfig-agent from its versions that know no heartbeats.
+	// HeartbeatsParameter is set on a watch by the versions of nodeconfig-agent that send heartbeats.
 	HeartbeatsParameter = "heartbeats"
 )
 

@@ -68,6 +68,7 @@ func TestUnwritableHistoryHoldsUpNoRolloutAndOldRecordsExpire(t *testing.T) {
 	c := harness.Start(t, sandbox.Options{ServerArgs: append(slices.Clone(scene.ServerArgs), "--history-max-bytes=1Ki")})
 	a := auditIn(t, c, "upgrade", 1)
 	node := a.Nodes[0]
+	a.Kubectl("get", "historyrecords") // or kube-apiserver can take minutes to delete their CRD
 	a.RestartServers(func() { a.Kubectl("delete", "crd", "historyrecords.internal.nodeconfig.dev") })
 	a.Register(node)
 	a.Set("a", value(1))

@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -293,6 +294,8 @@ func TestDoctorNamesEachFaultAndItsRemedy(t *testing.T) {
 func TestDoctorOnAClusterThatLacksTheBasics(t *testing.T) {
 	p := patient{harness.Start(t, sandbox.Options{NoServer: true, HostArgs: []string{"--requestheader-client-ca-file="}}), t}
 	p.finds("aggregation Problem: the aggregation layer is off.* -> .*--requestheader-client-ca-file")
+	// kube-apiserver can take minutes to delete a CRD whose objects nobody has listed yet.
+	p.Kubectl("get", strings.Join(strings.Fields(p.Kubectl("get", "crd", "--output=jsonpath={.items[*].metadata.name}")), ","))
 	p.Kubectl("delete", "crd", "--all")
 	p.finds("aggregation Problem: nodeconfig is not installed")
 

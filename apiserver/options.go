@@ -18,6 +18,7 @@ import (
 	cliflag "k8s.io/component-base/cli/flag"
 	logsapi "k8s.io/component-base/logs/api/v1"
 
+	"nodeconfig.dev/nodeconfig/apiserver/internal/refusals"
 	"nodeconfig.dev/nodeconfig/apiserver/internal/servingcert"
 	"nodeconfig.dev/nodeconfig/internal/fleet"
 	"nodeconfig.dev/nodeconfig/internal/history"
@@ -208,7 +209,7 @@ func (o *options) clusterConfig() (*rest.Config, error) {
 	// cluster's priority and fairness paces them; a fixed rate would only add delay.
 	config.QPS = -1
 	config.UserAgent = "nodeconfig-apiserver"
-	return config, nil
+	return config, refusals.Confirm(config)
 }
 
 // reconcilerOptions fills in the identity. The suffix tells a restarted process

@@ -34,7 +34,9 @@ var drainRights = []authorizationv1.ResourceAttributes{
 // access is whether the cluster lets the server drain nodes.
 type access struct {
 	denied, noPolicies, uninstalling bool
-	recheckAt                        time.Time
+	// granted is true if the last check found every right.
+	granted   bool
+	recheckAt time.Time
 }
 
 func isNotInstalled(err error) bool { return apierrors.IsNotFound(err) || apierrors.IsForbidden(err) }
@@ -63,14 +65,15 @@ func (m *maintainer) checkAccess(ctx context.Context) error {
 			return fmt.Errorf("checking the right to drain nodes: %w", err)
 		}
 		if err != nil || !review.Status.Allowed {
-			m.access.denied = true
+			// A starting kube-apiserver may have read only some RBAC rules, so a loss counts when it is seen twice.
+			m.access.denied, m.access.granted = !m.access.granted, false
 			return nil
 		}
 	}
 	if m.off() == "" {
 		m.access.recheckAt = time.Now().Add(allowedRecheck)
 	}
-	m.access.denied = false
+	m.access.denied, m.access.granted = false, true
 	return m.checkUninstalling(ctx)
 }
 

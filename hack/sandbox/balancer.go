@@ -29,8 +29,11 @@ func (s *Sandbox) newBalancer() (*balancer, error) {
 	if err != nil {
 		return nil, err
 	}
-	listener, err := net.Listen("tcp", address(port))
-	if err != nil {
+	var listener net.Listener
+	if err := retryWhileInUse(func() (err error) {
+		listener, err = net.Listen("tcp", address(port))
+		return err
+	}); err != nil {
 		return nil, err
 	}
 	b := &balancer{port: port, listener: listener, open: map[net.Conn]struct{}{}}

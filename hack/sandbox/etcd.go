@@ -36,8 +36,11 @@ func (s *Sandbox) startEtcd(ctx context.Context) error {
 }
 
 // StartEtcd starts etcd again after StopEtcd, with its data and its port.
-func (s *Sandbox) StartEtcd(ctx context.Context) (err error) {
-	if s.etcd, err = embed.StartEtcd(s.etcdConf); err != nil {
+func (s *Sandbox) StartEtcd(ctx context.Context) error {
+	if err := retryWhileInUse(func() (err error) {
+		s.etcd, err = embed.StartEtcd(s.etcdConf)
+		return err
+	}); err != nil {
 		return fmt.Errorf("start etcd: %w", err)
 	}
 	select {

@@ -1,10 +1,16 @@
 package sandbox
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net"
 	"strconv"
+	"syscall"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/retry"
 )
 
 const loopback = "127.0.0.1"
@@ -29,6 +35,13 @@ func (s *Sandbox) reservePort() (int, error) {
 		return port, probe.Close()
 	}
 	return 0, fmt.Errorf("no free port on loopback: %w", err)
+}
+
+// retryWhileInUse repeats a bind for up to five seconds. A child process that is being
+// started holds this process's sockets until its exec, even those closed meanwhile.
+func retryWhileInUse(bind func() error) error {
+	inUse := func(err error) bool { return errors.Is(err, syscall.EADDRINUSE) }
+	return retry.OnError(wait.Backoff{Steps: 100, Duration: 50 * time.Millisecond}, inUse, bind)
 }
 
 func address(port int) string {

@@ -102,12 +102,12 @@ func TestLedgerChecksTheHistoryOfPermits(t *testing.T) {
 }
 
 func TestResourceUseMayGrowOnlyByTheHistory(t *testing.T) {
-	of := func(mebibytes, goroutines int64) resourceUse {
-		return resourceUse{Runtime: usage.Runtime{HeapBytes: mebibytes << 20, Goroutines: goroutines}, replicas: 2}
+	of := func(heap, history, goroutines int64) resourceUse {
+		return resourceUse{Runtime: usage.Runtime{HeapBytes: heap << 20, HistoryBytes: history << 20, Goroutines: goroutines}, replicas: 2}
 	}
-	first := of(100, 4000)
-	assert.NoError(t, of(228, 4020).within(first.limit(1000, 100)), "two full histories")
-	assert.ErrorIs(t, of(228, 4000).within(first.limit(1000, 1)), errGrowth, "one rollout cannot fill them")
-	assert.ErrorIs(t, of(250, 4000).within(first.limit(1000, 100)), errGrowth, "more than two histories")
-	assert.ErrorIs(t, of(100, 5000).within(first.limit(1000, 100)), errGrowth, "one goroutine left behind by each agent")
+	earlier := []resourceUse{of(120, 10, 4000), of(130, 30, 4000)}
+	assert.NoError(t, of(230, 128, 4020).grownSince(earlier, 1000), "the histories have filled")
+	assert.NoError(t, of(125, 0, 4000).grownSince(earlier, 1000), "the histories have expired, and were smaller than their estimate")
+	assert.ErrorIs(t, of(170, 50, 4000).grownSince(earlier, 1000), errGrowth, "a leak while they fill, which the first sample would hide")
+	assert.ErrorIs(t, of(130, 30, 5000).grownSince(earlier, 1000), errGrowth, "one goroutine left behind by each agent")
 }

@@ -9,12 +9,9 @@ import (
 	"nodeconfig.dev/nodeconfig/hack/internal/usage"
 )
 
-// How much the replicas may grow. Each keeps a history for watches, which grows with
-// every change to a node until it is full. Nothing else may grow.
+// How much each replica may grow, besides its history for watches.
 const (
-	historyBytes        = 64 << 20
-	historyBytesPerNode = 12 << 10 // for one rollout: the edit, the report and the end of the attempt
-	spareBytes          = 8 << 20
+	spareBytes = 8 << 20
 	// spareGoroutines allows for connections, because a burst may leave a few more of them open.
 	spareGoroutines = 40
 )
@@ -32,6 +29,7 @@ func (s *soak) measureResources(ctx context.Context) (sum resourceUse, err error
 			return sum, fmt.Errorf("replica %d: %w", replica.Index, err)
 		}
 		sum.HeapBytes += held.HeapBytes
+		sum.HistoryBytes += held.HistoryBytes
 		sum.Goroutines += held.Goroutines
 		sum.replicas++
 	}
@@ -39,39 +37,37 @@ func (s *soak) measureResources(ctx context.Context) (sum resourceUse, err error
 }
 
 func (u resourceUse) String() string {
-	return fmt.Sprintf("%d MiB of live heap and %d goroutines", u.HeapBytes>>20, u.Goroutines)
+	return fmt.Sprintf("%d MiB of live heap, %d of it history, and %d goroutines", u.HeapBytes>>20, u.HistoryBytes>>20, u.Goroutines)
 }
 
-// limit returns the most that u may grow to in the given number of rollouts.
-func (u resourceUse) limit(nodes, rollouts int) resourceUse {
-	u.HeapBytes += u.replicas * (min(historyBytes, int64(nodes*rollouts)*historyBytesPerNode) + spareBytes)
-	u.Goroutines += spareGoroutines + int64(nodes/10)
-	return u
-}
-
-func (u resourceUse) within(limit resourceUse) error {
-	if u.HeapBytes > limit.HeapBytes || u.Goroutines > limit.Goroutines {
-		return fmt.Errorf("%w: they have %s, and may have %s", errGrowth, u, limit)
+// grownSince compares u with every earlier sample, so that a high first one hides nothing.
+func (u resourceUse) grownSince(earlier []resourceUse, nodes int) error {
+	for i, then := range earlier {
+		// The history's size is an upper bound, so it explains growth, but says nothing when it shrinks.
+		unexplained := u.HeapBytes - then.HeapBytes - max(0, u.HistoryBytes-then.HistoryBytes)
+		if unexplained > u.replicas*spareBytes || u.Goroutines > then.Goroutines+spareGoroutines+int64(nodes/10) {
+			return fmt.Errorf("%w: they have %s; %d rollouts ago they had %s", errGrowth, u, len(earlier)-i, then)
+		}
 	}
 	return nil
 }
 
-// checkFlat checks that resource use stays within the limit. It allows time for
-// connections and ended watches to be released.
-func (s *soak) checkFlat(ctx context.Context, first resourceUse, rollouts int) error {
-	limit := first.limit(s.nodes, rollouts)
+// checkFlat takes a sample after a rollout. It allows time for connections and ended
+// watches to be released.
+func (s *soak) checkFlat(ctx context.Context) error {
 	for deadline := time.Now().Add(recoveryTime); ; simulated.Pause(ctx, time.Second) {
-		last, err := s.measureResources(ctx)
+		sample, err := s.measureResources(ctx)
 		if err != nil {
 			return err
 		}
-		grown := last.within(limit)
+		grown := sample.grownSince(s.samples, s.nodes)
 		if grown == nil {
-			s.printf("the replicas went from %s to %s in %d rollouts; the limit was %s", first, last, rollouts, limit)
+			s.samples = append(s.samples, sample)
+			s.printf("            the replicas have %s", sample)
 			return nil
 		}
 		if time.Now().After(deadline) {
-			return fmt.Errorf("%w; %d rollouts ago they had %s", grown, rollouts, first)
+			return grown
 		}
 	}
 }

@@ -53,6 +53,8 @@ type soak struct {
 	serial, created int
 	// stalls maps a node to the time until which its agent does not read its watch.
 	stalls sync.Map
+	// samples has what the replicas held after each rollout since the last one was killed.
+	samples []resourceUse
 	// afterRollout undoes the faults that last for a whole rollout.
 	afterRollout []func()
 }
@@ -101,20 +103,13 @@ func (s *soak) run(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := s.rollOut(ctx, noFault); err != nil {
-		return err
-	}
-	first, err := s.measureResources(ctx)
-	if err != nil {
-		return err
-	}
-	for _, f := range others {
+	for _, f := range append([]fault{noFault}, others...) {
 		if err := s.rollOut(ctx, f); err != nil {
 			return err
 		}
-	}
-	if err := s.checkFlat(ctx, first, len(others)); err != nil {
-		return err
+		if err := s.checkFlat(ctx); err != nil {
+			return err
+		}
 	}
 	if err := s.ledger.broken(); err != nil {
 		return err

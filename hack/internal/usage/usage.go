@@ -36,11 +36,13 @@ func OfProcess(pid int) (Process, error) {
 // Runtime is the memory and the goroutines that a Go server retains.
 type Runtime struct {
 	// HeapBytes is the heap that survives a collection.
-	HeapBytes  int64
-	Goroutines int64
+	HeapBytes int64
+	// HistoryBytes is the server's estimate of its history for watches, which is part of that heap.
+	HistoryBytes int64
+	Goroutines   int64
 }
 
-// OfServer makes an API server collect its garbage, and reads its metrics.
+// OfServer makes a replica collect its garbage, and reads its metrics.
 func OfServer(ctx context.Context, config *rest.Config) (Runtime, error) {
 	// The second collection empties the sync.Pools.
 	for range 2 {
@@ -53,7 +55,9 @@ func OfServer(ctx context.Context, config *rest.Config) (Runtime, error) {
 		return Runtime{}, err
 	}
 	var result Runtime
-	for name, target := range map[string]*int64{"go_gc_heap_live_bytes": &result.HeapBytes, "go_goroutines": &result.Goroutines} {
+	for name, target := range map[string]*int64{
+		"go_gc_heap_live_bytes": &result.HeapBytes, "nodeconfig_watch_history_bytes": &result.HistoryBytes, "go_goroutines": &result.Goroutines,
+	} {
 		_, after, _ := bytes.Cut(metrics, []byte("\n"+name+" "))
 		text, _, _ := bytes.Cut(after, []byte("\n"))
 		value, err := strconv.ParseFloat(string(text), 64)

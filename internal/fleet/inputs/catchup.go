@@ -5,7 +5,6 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -17,27 +16,31 @@ const catchUpTimeout = 20 * time.Second
 // CatchUp returns once the sink has every Node, release and report that
 // kube-apiserver had acknowledged when it was called.
 func (in *Inputs) CatchUp(ctx context.Context) error {
-	group, ctx := errgroup.WithContext(ctx)
+	var runs []*sharedRun
 	for _, s := range in.streams[:firstPodStream] {
-		group.Go(func() error { return s.catchUp(ctx) })
+		runs = append(runs, s.catchUp())
 	}
-	return group.Wait()
+	for _, run := range runs {
+		if err := run.wait(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // CatchUpOnNode is CatchUp for the inputs of one node.
 func (in *Inputs) CatchUpOnNode(ctx context.Context, name string) error {
 	ctx, cancel := context.WithTimeout(ctx, catchUpTimeout)
 	defer cancel()
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return in.streams[releaseStream].catchUp(ctx) })
-	group.Go(func() error {
-		uid, err := in.NodeUID(ctx, name)
-		if uid == "" || err != nil {
-			return err
-		}
-		return in.CatchUpOnReport(ctx, uid)
-	})
-	return group.Wait()
+	releases := in.streams[releaseStream].catchUp()
+	uid, err := in.NodeUID(ctx, name)
+	if uid != "" && err == nil {
+		err = in.CatchUpOnReport(ctx, uid)
+	}
+	if err != nil {
+		return err
+	}
+	return releases.wait(ctx)
 }
 
 // NodeUID catches up on one Node, and returns its UID, or "" if there is no such Node.
@@ -89,11 +92,11 @@ func (s *stream) awaitVersion(ctx context.Context, resourceVersion string) error
 	return s.await(ctx, func() bool { return s.delivered >= version })
 }
 
-// catchUp returns once the stream has delivered every write that kube-apiserver
+// catchUp returns a run that ends once the stream has delivered every write that kube-apiserver
 // had acknowledged at the call. A quiet stream never gets to the resourceVersion
 // of a list, so this waits for the list's objects instead.
-func (s *stream) catchUp(ctx context.Context) error {
-	return s.catchUps.join(ctx, func() error {
+func (s *stream) catchUp() *sharedRun {
+	return s.catchUps.join(func() error {
 		ctx, cancel := context.WithTimeout(context.Background(), catchUpTimeout)
 		defer cancel()
 		list, err := s.metadata.List(ctx, metav1.ListOptions{})
@@ -140,20 +143,23 @@ type sharedRun struct {
 	err  error
 }
 
-func (r *sharedRuns) join(ctx context.Context, run func() error) error {
+func (r *sharedRuns) join(run func() error) *sharedRun {
 	r.mu.Lock()
+	defer r.mu.Unlock()
 	if r.next == nil {
 		r.next = &sharedRun{done: make(chan struct{})}
 	}
-	own := r.next
 	if !r.running {
 		r.running = true
 		go r.runWhileWanted(run)
 	}
-	r.mu.Unlock()
+	return r.next
+}
+
+func (r *sharedRun) wait(ctx context.Context) error {
 	select {
-	case <-own.done:
-		return own.err
+	case <-r.done:
+		return r.err
 	case <-ctx.Done():
 		return ctx.Err()
 	}

@@ -121,7 +121,7 @@ func (in *Inputs) Run(ctx context.Context) {
 	}
 	group.StartWithContext(ctx, in.followRevisions)
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		if err := in.streams[releaseStream].catchUp(ctx); err == nil {
+		if err := in.streams[releaseStream].catchUp().wait(ctx); err == nil {
 			in.lastProbe.Store(new(time.Now()))
 		}
 	}, probeInterval)

@@ -121,10 +121,10 @@ func TestCallersShareOnlyARunThatBeganAfterTheirCall(t *testing.T) {
 			return fmt.Errorf("run %d", n)
 		}
 		var group sync.WaitGroup
-		group.Go(func() { assert.EqualError(t, f.join(t.Context(), run), "run 1") })
+		group.Go(func() { assert.EqualError(t, f.join(run).wait(t.Context()), "run 1") })
 		synctest.Wait()
 		for range 10 {
-			group.Go(func() { assert.EqualError(t, f.join(t.Context(), run), "run 2") })
+			group.Go(func() { assert.EqualError(t, f.join(run).wait(t.Context()), "run 2") })
 		}
 		group.Wait()
 	})

@@ -159,7 +159,7 @@ func (in *Inputs) recheckRevision(ctx context.Context, revision string, exists b
 		return
 	}
 	// The revision may have been pruned after a release that is still on its way here.
-	err := wait.PollUntilContextCancel(ctx, retryInterval, true, func(ctx context.Context) (bool, error) { return s.catchUp(ctx) == nil, nil })
+	err := wait.PollUntilContextCancel(ctx, retryInterval, true, func(ctx context.Context) (bool, error) { return s.catchUp().wait(ctx) == nil, nil })
 	if err != nil {
 		return
 	}

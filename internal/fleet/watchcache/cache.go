@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -26,7 +27,10 @@ var (
 	openWatches = metrics.NewGauge(&metrics.GaugeOpts{
 		Name: "nodeconfig_open_watches", Help: "Watches on NodeConfigs that this replica serves.",
 	})
-	registerMetrics = sync.OnceFunc(func() { legacyregistry.MustRegister(openWatches) })
+	historySize = metrics.NewGauge(&metrics.GaugeOpts{
+		Name: "nodeconfig_watch_history_bytes", Help: "Estimated memory of the changes that this replica keeps for watches to resume from.",
+	})
+	registerMetrics = sync.OnceFunc(func() { legacyregistry.MustRegister(openWatches, historySize) })
 )
 
 // Source is what feeds the cache.
@@ -43,6 +47,8 @@ type Source interface {
 type Cache struct {
 	source  Source
 	streams int
+	// catchingUp counts the watches on one node that wait for kube-apiserver's current state.
+	catchingUp atomic.Int64
 
 	// mu guards the fields below. It is never held while rendering or sending.
 	mu      sync.RWMutex
@@ -74,6 +80,7 @@ func (c *Cache) Run(ctx context.Context) {
 		defer c.mu.Unlock()
 		c.history.remeasure()
 		c.history.trim(time.Now())
+		historySize.Set(float64(c.history.bytes))
 	}, trimInterval)
 }
 
@@ -151,6 +158,7 @@ func (c *Cache) Commit(u Update) {
 	case len(b.changes) > 0 || b.global:
 		c.history.add(b)
 	}
+	historySize.Set(float64(c.history.bytes))
 	c.broadcast(b)
 	close(c.committed)
 	c.committed = make(chan struct{})

@@ -28,6 +28,9 @@ const (
 	stallTimeout   = 30 * time.Second
 	minBacklog     = 1024
 	backlogPerNode = 4
+
+	// maxOwnCatchUps is fewer than the seats that the agents' priority level always has.
+	maxOwnCatchUps = 16
 )
 
 // Start says where a watch begins.
@@ -38,19 +41,25 @@ type Start struct {
 	Bookmarks     bool
 }
 
-// watcher is one watch. The cache queues changes for it and never waits for it.
+// watcher is one watch. The cache queues changes for it and never waits for it. It
+// has a goroutine only while it has work, because thousands of idle stacks add up.
 type watcher struct {
 	cache  *Cache
 	filter Selection
 	start  Start
 	events chan watch.Event
-	stop   context.CancelFunc
-	wake   chan struct{}
+	// ctx ends with the watch.
+	ctx      context.Context
+	stop     context.CancelFunc
+	bookmark *time.Timer
 
-	// mu guards the queue, which shares its changes with the history.
-	mu      sync.Mutex
-	queue   [][]change
-	backlog int
+	// mu guards the fields below. The queue shares its changes with the history.
+	mu          sync.Mutex
+	queue       [][]change
+	backlog     int
+	bookmarkDue bool
+	// working is true while a goroutine sends events, and for good once the watch has ended.
+	working bool
 }
 
 func (w *watcher) ResultChan() <-chan watch.Event { return w.events }
@@ -58,7 +67,7 @@ func (w *watcher) Stop()                          { w.stop() }
 
 // Watch returns the changes to the selected NodeConfigs, until ctx ends.
 func (c *Cache) Watch(ctx context.Context, selection Selection, start Start) (watch.Interface, error) {
-	from, err := c.waitUntilFresh(ctx, start.ResourceVersion, selection.Name)
+	from, err := c.waitToStart(ctx, start.ResourceVersion, selection.Name)
 	var status *apierrors.StatusError
 	if errors.As(err, &status) && !apierrors.IsServiceUnavailable(err) {
 		return failedWatch(ctx, status), nil
@@ -66,7 +75,7 @@ func (c *Cache) Watch(ctx context.Context, selection Selection, start Start) (wa
 	if err != nil {
 		return nil, err
 	}
-	w := &watcher{cache: c, filter: selection, start: start, events: make(chan watch.Event), wake: make(chan struct{}, 1)}
+	w := &watcher{cache: c, filter: selection, start: start, events: make(chan watch.Event), working: true}
 
 	// Taking the snapshot and registering are one step, so nothing falls between them.
 	c.mu.Lock()
@@ -85,9 +94,23 @@ func (c *Cache) Watch(ctx context.Context, selection Selection, start Start) (wa
 		c.watchers[w.filter.Name] = map[*watcher]struct{}{}
 	}
 	c.watchers[w.filter.Name][w] = struct{}{}
-	ctx, w.stop = context.WithCancel(ctx)
-	go w.run(ctx, initial, c.vector)
+	w.ctx, w.stop = context.WithCancel(ctx)
+	go w.begin(initial, c.vector)
 	return w, nil
+}
+
+// waitToStart is waitUntilFresh for a watch. Catching up on one node takes two reads,
+// so when many watches start together, as when all agents connect, they share lists instead.
+func (c *Cache) waitToStart(ctx context.Context, resourceVersion, name string) (version, error) {
+	if resourceVersion == "" && name != "" {
+		defer c.catchingUp.Add(-1)
+		if c.catchingUp.Add(1) > maxOwnCatchUps {
+			// Otherwise no more watches could share a list than their priority level has seats.
+			flowcontrol.WatchInitialized(ctx)
+			name = ""
+		}
+	}
+	return c.waitUntilFresh(ctx, resourceVersion, name)
 }
 
 // failedWatch delivers the error as an event, which is where clients look for it.
@@ -123,36 +146,67 @@ func (w *watcher) enqueue(changes []change, limit int) {
 		return
 	}
 	w.queue, w.backlog = append(w.queue, changes), w.backlog+len(changes)
-	select {
-	case w.wake <- struct{}{}:
-	default:
+	w.wake()
+}
+
+// wake must be called with mu held.
+func (w *watcher) wake() {
+	if !w.working {
+		w.working = true
+		go w.work()
 	}
 }
 
-func (w *watcher) run(ctx context.Context, initial []*entry, at vector) {
+func (w *watcher) begin(initial []*entry, at vector) {
 	openWatches.Inc()
-	defer w.end()
-	ok := w.sendInitial(ctx, initial, at)
-	flowcontrol.WatchInitialized(ctx) // gives up the request's seat in priority and fairness
-	bookmark := time.NewTimer(untilBookmark(ctx))
-	defer bookmark.Stop()
-	for ok && w.drain(ctx) {
-		select {
-		case <-ctx.Done():
+	if !w.sendInitial(initial, at) {
+		w.stop()
+	}
+	flowcontrol.WatchInitialized(w.ctx) // gives up the request's seat in priority and fairness
+	w.bookmark = time.AfterFunc(untilBookmark(w.ctx), func() {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.bookmarkDue = w.start.Bookmarks
+		w.wake()
+	})
+	context.AfterFunc(w.ctx, func() {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.wake()
+	})
+	w.work()
+}
+
+// work sends what is queued, and ends the watch if its time has come.
+func (w *watcher) work() {
+	for ok := true; ok; {
+		w.mu.Lock()
+		switch {
+		case w.ctx.Err() != nil:
+			w.queue, ok = nil, false
+			w.mu.Unlock()
+		case len(w.queue) > 0:
+			changes := w.queue[0]
+			w.queue[0], w.queue, w.backlog = nil, w.queue[1:], max(0, w.backlog-len(changes))
+			w.mu.Unlock()
+			ok = w.sendChanges(changes)
+		case w.bookmarkDue:
+			w.bookmarkDue = false
+			w.mu.Unlock()
+			w.bookmark.Reset(untilBookmark(w.ctx))
+			ok = w.sendBookmark()
+		default:
+			w.queue, w.working = nil, false
+			w.mu.Unlock()
 			return
-		case <-w.wake:
-		case <-bookmark.C:
-			bookmark.Reset(untilBookmark(ctx))
-			w.cache.mu.RLock()
-			at := w.cache.vector
-			w.cache.mu.RUnlock()
-			ok = !w.start.Bookmarks || w.sendBookmark(ctx, at)
 		}
 	}
+	w.end()
 }
 
 func (w *watcher) end() {
 	w.stop()
+	w.bookmark.Stop()
 	w.cache.mu.Lock()
 	defer w.cache.mu.Unlock()
 	delete(w.cache.watchers[w.filter.Name], w)
@@ -172,11 +226,11 @@ func untilBookmark(ctx context.Context) time.Duration {
 	return interval
 }
 
-func (w *watcher) sendInitial(ctx context.Context, objects []*entry, at vector) bool {
+func (w *watcher) sendInitial(objects []*entry, at vector) bool {
 	for i, o := range objects {
 		if !o.Rendered() {
 			// Waiting for renderings must not keep other requests out of their priority level.
-			flowcontrol.WatchInitialized(ctx)
+			flowcontrol.WatchInitialized(w.ctx)
 		}
 		// A client that is cut off here lacks objects that no later change would bring.
 		// So all but the last have a version that makes the client list again.
@@ -184,7 +238,7 @@ func (w *watcher) sendInitial(ctx context.Context, objects []*entry, at vector) 
 		if i == len(objects)-1 {
 			v.from = at
 		}
-		if !w.send(ctx, watch.Added, o.nodeConfigAt(v)) {
+		if !w.send(watch.Added, o.nodeConfigAt(v)) {
 			return false
 		}
 	}
@@ -193,7 +247,7 @@ func (w *watcher) sendInitial(ctx context.Context, objects []*entry, at vector) 
 	}
 	end := bookmarkAt(at)
 	end.Annotations = map[string]string{metav1.InitialEventsAnnotationKey: "true"}
-	return w.send(ctx, watch.Bookmark, end)
+	return w.send(watch.Bookmark, end)
 }
 
 func bookmarkAt(at vector) *nodeconfigv1alpha1.NodeConfig {
@@ -202,44 +256,36 @@ func bookmarkAt(at vector) *nodeconfigv1alpha1.NodeConfig {
 
 // sendBookmark sends a bookmark for the current vector, unless changes are
 // queued: their events give the client a newer version anyway.
-func (w *watcher) sendBookmark(ctx context.Context, at vector) bool {
+func (w *watcher) sendBookmark() bool {
+	w.cache.mu.RLock()
+	at := w.cache.vector
+	w.cache.mu.RUnlock()
 	w.mu.Lock()
 	idle := len(w.queue) == 0
 	w.mu.Unlock()
-	return !idle || w.send(ctx, watch.Bookmark, bookmarkAt(at))
+	return !idle || w.send(watch.Bookmark, bookmarkAt(at))
 }
 
-// drain sends what is queued, and reports whether the watch goes on.
-func (w *watcher) drain(ctx context.Context) bool {
-	for {
-		w.mu.Lock()
-		if len(w.queue) == 0 || ctx.Err() != nil {
-			w.queue = nil
-			w.mu.Unlock()
-			return ctx.Err() == nil
-		}
-		changes := w.queue[0]
-		w.queue[0], w.queue, w.backlog = nil, w.queue[1:], max(0, w.backlog-len(changes))
-		w.mu.Unlock()
-		for _, c := range changes {
-			for _, event := range w.filter.events(c) {
-				if !w.send(ctx, event.Type, event.Object) {
-					return false
-				}
+func (w *watcher) sendChanges(changes []change) bool {
+	for _, c := range changes {
+		for _, event := range w.filter.events(c) {
+			if !w.send(event.Type, event.Object) {
+				return false
 			}
 		}
 	}
+	return true
 }
 
-func (w *watcher) send(ctx context.Context, kind watch.EventType, obj runtime.Object) bool {
-	if ctx.Err() != nil {
+func (w *watcher) send(kind watch.EventType, obj runtime.Object) bool {
+	if w.ctx.Err() != nil {
 		return false
 	}
 	select {
 	case w.events <- watch.Event{Type: kind, Object: obj}:
 		return true
 	case <-time.After(stallTimeout):
-	case <-ctx.Done():
+	case <-w.ctx.Done():
 	}
 	return false
 }

@@ -19,6 +19,7 @@ import (
 	logsapi "k8s.io/component-base/logs/api/v1"
 
 	"nodeconfig.dev/nodeconfig/apiserver/internal/refusals"
+	"nodeconfig.dev/nodeconfig/apiserver/internal/serving"
 	"nodeconfig.dev/nodeconfig/apiserver/internal/servingcert"
 	"nodeconfig.dev/nodeconfig/internal/fleet"
 	"nodeconfig.dev/nodeconfig/internal/history"
@@ -69,9 +70,8 @@ func newOptions() *options {
 	}
 	o.serving.BindPort = 8443
 	o.serving.Required = true
-	// kube-apiserver dials anew for every request that finds its connections full. The
-	// number is no higher because each write goes through all streams of its connection.
-	o.serving.HTTP2MaxStreamsPerConnection = 1000
+	// kube-apiserver dials anew for every request that finds its connections full.
+	o.serving.HTTP2MaxStreamsPerConnection = serving.MaxStreams
 	return o
 }
 
@@ -208,6 +208,7 @@ func (o *options) clusterConfig() (*rest.Config, error) {
 	// Every agent's request needs an access review and every report a write. The
 	// cluster's priority and fairness paces them; a fixed rate would only add delay.
 	config.QPS = -1
+	config.DisableCompression = true // It would cost kube-apiserver more than the lists themselves.
 	config.UserAgent = "nodeconfig-apiserver"
 	return config, refusals.Confirm(config)
 }

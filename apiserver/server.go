@@ -23,6 +23,7 @@ import (
 
 	"nodeconfig.dev/nodeconfig/apis/nodeconfig/v1alpha1"
 	"nodeconfig.dev/nodeconfig/apiserver/internal/proxied"
+	"nodeconfig.dev/nodeconfig/apiserver/internal/serving"
 	"nodeconfig.dev/nodeconfig/apiserver/internal/servingcert"
 	"nodeconfig.dev/nodeconfig/generated/openapi"
 	"nodeconfig.dev/nodeconfig/internal/fleet"
@@ -90,7 +91,11 @@ func (s *server) apiConfig(o *options, codecs serializer.CodecFactory) (generica
 
 	// This would compress each small event of every agent's watch on its own, at a
 	// cost of half the CPU for serving it and a megabyte for each flush.
-	if err := utilfeature.DefaultMutableFeatureGate.SetFromMap(map[string]bool{string(features.WatchListCompression): false}); err != nil {
+	if err := utilfeature.DefaultMutableFeatureGate.SetFromMap(map[string]bool{
+		string(features.WatchListCompression): false,
+		// An open watch then does not hold the deep stack of the filters, which is half of its memory.
+		string(features.APIServingWithRoutine): true,
+	}); err != nil {
 		return none, err
 	}
 	config := genericapiserver.NewConfig(codecs)
@@ -164,6 +169,9 @@ func (s *server) run(ctx context.Context) error {
 			return err
 		}
 		background.Go(func() { s.certificate.Run(untilDrained) })
+	}
+	if err := serving.TakeOver(untilDrained, s.api); err != nil {
+		return err
 	}
 
 	group, ctx := errgroup.WithContext(ctx)

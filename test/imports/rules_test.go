@@ -98,6 +98,7 @@ var rules = map[string]rule{
 	"apiserver":                      {may: api.and("apiserver/internal/...", "internal/fleet/...", "internal/history", "internal/liveness", "internal/nesting", "internal/quickapply", "internal/reconciler", "internal/version", "registry/nodeconfig")},
 	"apiserver/internal/ownnode":     {may: apiTypes},
 	"apiserver/internal/proxied":     {},
+	"apiserver/internal/serving":     {},
 	"apiserver/internal/refusals":    {},
 	"apiserver/internal/servingcert": {may: apiTypes},
 	"registry/nodeconfig":            {may: apiTypes.and("apis/nodeconfig/validation", "internal/fleet/...", "internal/nesting", "internal/quickapply", "internal/secrets")},

@@ -22,6 +22,8 @@ const (
 	enoughChanges = 50
 	batchTime     = 10 * time.Minute
 	longestWait   = time.Hour
+	// A batch with maxChanges waits for fullBatchTime, because each write begins with a list of all nodes.
+	fullBatchTime = 20 * time.Second
 
 	maxChanges     = 500
 	maxRecordBytes = 256 << 10
@@ -95,7 +97,7 @@ func (r *Recorder) Due(now time.Time, changing func(component string) bool) bool
 	switch {
 	case count == 0:
 		return false
-	case count >= maxChanges, waited >= longestWait, count >= enoughChanges && waited >= batchTime:
+	case count >= maxChanges && waited >= fullBatchTime, waited >= longestWait, count >= enoughChanges && waited >= batchTime:
 		return true
 	case r.Perishable() && now.Sub(r.perishableAt) >= PerishableTime:
 		return true

@@ -20,6 +20,8 @@ const maxListed = 20
 const (
 	batchDelay        = time.Second
 	batchDelayPerSlot = 10 * time.Millisecond
+	// From largeWave slots, half is not enough if no other node waits for a slot.
+	largeWave = 100
 )
 
 // hashPrefix is how much of a node's hash its slot records.
@@ -128,13 +130,19 @@ func slotChanges(p *plan, r *rolloutState, now *clock) []slotChange {
 			changes.add(p, wave, slotChange{i, id, state, failure})
 		}
 	}
-	return changes.take(len(r.index.attempts), now)
+	slots := len(r.index.attempts)
+	// Closing a slot sends its node an event, which would compete with the others' reports.
+	changes.waitForAll = slots >= largeWave && int(r.Succeeded)+len(r.Failed)+slots >= int(r.Affected) &&
+		!slices.ContainsFunc(changes.changes, func(c slotChange) bool { return c.state == slotSuspended })
+	return changes.take(slots, now)
 }
 
 // batch collects the slots that have changed.
 type batch struct {
 	changes []slotChange
 	urgent  bool
+	// waitForAll is set if half of the slots are not enough.
+	waitForAll bool
 	// oldest is the time of the oldest success.
 	oldest time.Time
 }
@@ -156,7 +164,8 @@ func (b *batch) take(slots int, now *clock) []slotChange {
 	if b.oldest.IsZero() || b.oldest.After(now.now) {
 		b.oldest = now.now
 	}
-	if len(b.changes) == 0 || b.urgent || 2*len(b.changes) >= slots || now.due(b.oldest.Add(batchDelayFor(slots))) {
+	enough := 2*len(b.changes) >= slots && (!b.waitForAll || len(b.changes) >= slots)
+	if len(b.changes) == 0 || b.urgent || enough || now.due(b.oldest.Add(batchDelayFor(slots))) {
 		return b.changes
 	}
 	return nil

@@ -384,6 +384,24 @@ func TestWritesGrowWithWavesAndNotWithNodes(t *testing.T) {
 	assert.Less(t, c.writes, 30)
 }
 
+func TestLargeLastWaveClosesAtOnceButWaitsForNoStraggler(t *testing.T) {
+	const nodes = 2 * largeWave
+	c := newCluster()
+	for i := range nodes {
+		c.addNode(fmt.Sprint("n", i), nil, true)
+	}
+	c.apply("a", content("", 0, `{"a":1}`), configv1alpha1.RolloutPolicy{CanaryNodes: new(int32(0)), MaxUnavailable: new(intstr.FromString("100%"))})
+	c.wait(time.Minute)
+	require.Len(t, c.slots(), nodes)
+	for _, name := range c.slots()[1:] {
+		c.answer(name, applied)
+	}
+	c.step()
+	assert.Len(t, c.slots(), nodes)
+	c.wait(batchDelayFor(nodes) + time.Second)
+	assert.Len(t, c.slots(), 1)
+}
+
 func BenchmarkStepInMidRollout(b *testing.B) {
 	c := newCluster()
 	for i := range 5000 {

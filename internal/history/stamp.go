@@ -23,21 +23,24 @@ type changeLog struct {
 func changeLogOf(spec *statev1alpha1.NodeReportSpec, report *nodeconfigv1alpha1.ComponentStatus) changeLog {
 	stored := spec.Changes[report.Name]
 	if len(stored) < 2 {
-		log := changeLog{starts: []int64{0}}
-		if report.LastTransitionTime != nil {
-			log.starts[0] = report.LastTransitionTime.Unix()
-		}
-		return log
+		return changeLog{starts: []int64{transitionOf(report)}}
 	}
-	log := changeLog{count: stored[0], starts: []int64{stored[1]}}
+	log := changeLog{count: stored[0], starts: []int64{transitionOf(report) + stored[1]}}
 	for i, lasted := range stored[2:] {
 		log.starts = append(log.starts, log.starts[i]-lasted)
 	}
 	return log
 }
 
-func (l changeLog) encode() statev1alpha1.ChangeLog {
-	stored := statev1alpha1.ChangeLog{l.count, l.starts[0]}
+func transitionOf(report *nodeconfigv1alpha1.ComponentStatus) int64 {
+	if report.LastTransitionTime == nil {
+		return 0
+	}
+	return report.LastTransitionTime.Unix()
+}
+
+func (l changeLog) encode(report *nodeconfigv1alpha1.ComponentStatus) statev1alpha1.ChangeLog {
+	stored := statev1alpha1.ChangeLog{l.count, l.starts[0] - transitionOf(report)}
 	for i, start := range l.starts[1:] {
 		stored = append(stored, l.starts[i]-start)
 	}
@@ -74,7 +77,7 @@ func Stamp(old *statev1alpha1.NodeReportSpec, reports []nodeconfigv1alpha1.Compo
 		if logs == nil {
 			logs = map[string]statev1alpha1.ChangeLog{}
 		}
-		logs[name] = log.encode()
+		logs[name] = log.encode(&reports[i])
 	}
 	return logs
 }

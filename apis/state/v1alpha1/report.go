@@ -26,8 +26,13 @@ type NodeReport struct {
 	// +optional
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
-	// spec is the reports. They are not in status, which backups drop.
+	// spec is the reports. They are not in status, which backups drop. The server
+	// has validated them, and a schema would make kube-apiserver do that again for each report.
 	// +required
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=object
+	// +kubebuilder:pruning:PreserveUnknownFields
+	// +structType=atomic
 	Spec NodeReportSpec `json:"spec"`
 }
 
@@ -60,9 +65,9 @@ type NodeReportSpec struct {
 	Managers []FieldManager `json:"managers,omitempty"`
 }
 
-// ChangeLog is the number of changes so far, the Unix time of the latest, and the
-// seconds that a few states before it lasted, newest first. It is a bare list
-// because every report repeats it.
+// ChangeLog is the number of changes so far, the seconds from the entry's lastTransitionTime
+// to the latest, and the seconds that a few states before it lasted, newest first. It is
+// a bare list because every report repeats it.
 // +listType=atomic
 type ChangeLog []int64
 
@@ -77,7 +82,8 @@ type FieldManager struct {
 	// +required
 	Operation metav1.ManagedFieldsOperationType `json:"operation"`
 
-	// time is when the manager last changed a field.
+	// time is when the manager last changed a field. It is left out if that is the
+	// latest lastTransitionTime of the components.
 	// +optional
 	Time *metav1.Time `json:"time,omitempty"`
 

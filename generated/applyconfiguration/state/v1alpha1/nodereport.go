@@ -19,7 +19,8 @@ type NodeReportApplyConfiguration struct {
 	v1.TypeMetaApplyConfiguration `json:""`
 	// metadata is the standard object metadata.
 	*v1.ObjectMetaApplyConfiguration `json:"metadata,omitempty"`
-	// spec is the reports. They are not in status, which backups drop.
+	// spec is the reports. They are not in status, which backups drop. The server
+	// has validated them, and a schema would make kube-apiserver do that again for each report.
 	Spec *NodeReportSpecApplyConfiguration `json:"spec,omitempty"`
 }
 

@@ -31,6 +31,22 @@ spec:
     resourceRules:
     - {apiGroups: [nodeconfig.dev], resources: ["*"], verbs: ["*"], clusterScope: true}
 ---
+# Heartbeats are a flow of their own, so that they do not wait behind a burst of reports.
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: nodeconfig-heartbeats
+spec:
+  priorityLevelConfiguration: {name: nodeconfig-agents}
+  matchingPrecedence: 440
+  distinguisherMethod: {type: ByUser}
+  rules:
+  - subjects:
+    - {kind: Group, group: {name: "system:serviceaccounts:nodeconfig-agents"}}
+    - {kind: Group, group: {name: "system:nodes"}}
+    resourceRules:
+    - {apiGroups: [nodeconfig.dev], resources: [nodeconfigs/heartbeat], verbs: [create], clusterScope: true}
+---
 apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: PriorityLevelConfiguration
 metadata:

@@ -48,6 +48,22 @@ func TestBothDesignsPayOnlyForWhatTheyStore(t *testing.T) {
 	assert.Contains(t, svg.Texts, "Written to etcd")
 }
 
+func TestPolicyComponentsReplicasAndRelabelWorkTogether(t *testing.T) {
+	harness.Program(t, "nodeconfig-apiserver")
+	command := exec.CommandContext(t.Context(), harness.Program(t, "bench"), "--nodes=20", "--runs=1", "--configs=5",
+		"--designs=computed", "--policy", "--components=3", "--replicas=2", "--measure=relabel", "--json", "--timeout=10m")
+	var progress bytes.Buffer
+	command.Stderr = &progress
+	output, err := command.Output()
+	require.NoError(t, err, "%s", &progress)
+
+	var r results
+	require.NoError(t, json.Unmarshal(output, &r))
+	assert.Contains(t, r.Computed.CPUSeconds, "second replica")
+	require.NotNil(t, r.Computed.Relabel)
+	assert.Greater(t, r.Computed.Relabel.ConvergeSeconds, r.Computed.Relabel.LabelSeconds)
+}
+
 func TestFiguresAreMediansOfTheRuns(t *testing.T) {
 	runs := []change{
 		{DeliverSeconds: 9, EtcdBytes: 1, CPUSeconds: map[string]float64{server: 4}},

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"nodeconfig.dev/nodeconfig/hack/internal/simulated"
@@ -22,10 +23,11 @@ var copiesCRD string
 // benchmark measures one design on its own sandbox.
 type benchmark struct {
 	settings
-	design string
-	began  time.Time
-	box    *sandbox.Sandbox
-	fleet  *simulated.Fleet
+	design   string
+	began    time.Time
+	box      *sandbox.Sandbox
+	fleet    *simulated.Fleet
+	kubelets simulated.Kubelets
 	// operator is the stored design's only process.
 	operator *sandbox.Process
 	// serial is the serial number of the fleet's latest config.
@@ -61,18 +63,57 @@ func runBenchmark(ctx context.Context, s settings, design string) (_ *result, er
 		return nil, err
 	}
 	defer b.box.Stop()
-	b.fleet = simulated.NewFleet(b.box, simulated.Options{NoHeartbeats: design == stored, Apply: func(context.Context, string) {
+	b.fleet = simulated.NewFleet(b.box, simulated.Options{NoHeartbeats: design == stored, Others: b.otherComponents(), Apply: func(context.Context, string) {
 		b.applying.RLock()
 		defer b.applying.RUnlock()
 	}})
 	defer b.fleet.Stop()
 
-	for _, step := range []func(context.Context) error{b.populate, b.connect, b.timeChanges, b.profileChange, b.measureExtras, b.notePeakMemory} {
-		if err := step(ctx); err != nil {
-			return nil, err
+	if err := b.populate(ctx); err != nil {
+		return nil, err
+	}
+	return &b.result, b.withHeartbeats(ctx, b.connect, b.addPolicy, b.timeChanges, b.profileChange, b.measureExtras, b.notePeakMemory)
+}
+
+// withHeartbeats runs the steps in order, while every Node's kubelet sends heartbeats.
+func (b *benchmark) withHeartbeats(ctx context.Context, steps ...func(context.Context) error) error {
+	var nodes []string
+	for _, agent := range b.fleet.Agents() {
+		nodes = append(nodes, agent.Name)
+	}
+	ctx, stop := context.WithCancel(ctx)
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return b.kubelets.Run(ctx, b.box, nodes) })
+	group.Go(func() error {
+		for _, step := range steps {
+			if err := step(ctx); err != nil {
+				return err
+			}
+		}
+		stop()
+		return nil
+	})
+	defer stop()
+	return group.Wait()
+}
+
+func (b *benchmark) addPolicy(ctx context.Context) error {
+	if !b.Policy || b.design != computed {
+		return nil
+	}
+	return b.createAndWait(ctx, "Ready", fmt.Sprintf(
+		`{"apiVersion": "config.nodeconfig.dev/v1alpha1", "kind": "ComponentPolicy", "metadata": {"name": %q}}`, simulated.Component))
+}
+
+func (b *benchmark) createAndWait(ctx context.Context, condition, manifest string) error {
+	for _, args := range [][]string{{"create", "-f", "-"}, {"wait", "--for=condition=" + condition, "--timeout=2m", "-f", "-"}} {
+		kubectl := b.box.KubectlCommand(ctx, args...)
+		kubectl.Stdin = strings.NewReader(manifest)
+		if output, err := kubectl.CombinedOutput(); err != nil {
+			return fmt.Errorf("kubectl %s: %w\n%s", args[0], err, output)
 		}
 	}
-	return &b.result, nil
+	return nil
 }
 
 // progress also prints the server's peak memory, to show which step caused it.
@@ -114,12 +155,8 @@ func (b *benchmark) populate(ctx context.Context) error {
 }
 
 func (b *benchmark) startOperator(ctx context.Context) error {
-	for _, args := range [][]string{{"create", "-f", "-"}, {"wait", "--for=condition=Established", "--timeout=2m", "-f", "-"}} {
-		kubectl := b.box.KubectlCommand(ctx, args...)
-		kubectl.Stdin = strings.NewReader(copiesCRD)
-		if output, err := kubectl.CombinedOutput(); err != nil {
-			return fmt.Errorf("install the CRD of the copies: %w\n%s", err, output)
-		}
+	if err := b.createAndWait(ctx, "Established", copiesCRD); err != nil {
+		return err
 	}
 	self, err := os.Executable()
 	if err != nil {
@@ -171,7 +208,7 @@ func (b *benchmark) connect(ctx context.Context) error {
 	}
 	b.progress("connected in %.2f s; registering", b.result.ConnectSeconds)
 	close(mayReport)
-	if _, err := b.fleet.Await(ctx, "register", func(s simulated.State) bool { return s.Serial == b.serial && s.Reported() }); err != nil {
+	if _, err := b.fleet.Await(ctx, "register", func(s simulated.State) bool { return s.Serial == b.serial && s.Reported() && s.OthersReported }); err != nil {
 		return err
 	}
 	if b.design == computed && b.replicas == 2 {
@@ -212,11 +249,11 @@ func (b *benchmark) awaitReady(ctx context.Context, name string) error {
 	return err
 }
 
-// writesSince lists etcd's writes after a revision, except those of leases.
+// writesSince lists etcd's writes after a revision, except heartbeats: those of Leases and Nodes.
 func (b *benchmark) writesSince(ctx context.Context, revision int64) ([]sandbox.EtcdWrite, error) {
 	writes, err := b.box.EtcdWritesSince(ctx, revision)
 	return slices.DeleteFunc(writes, func(write sandbox.EtcdWrite) bool {
-		return strings.HasPrefix(write.Key, "/registry/leases/") || strings.HasPrefix(write.Key, "/registry/masterleases/")
+		return slices.Contains([]string{"leases", "masterleases", "minions"}, resourceOf(write.Key))
 	}), err
 }
 

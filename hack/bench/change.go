@@ -35,7 +35,7 @@ func (b *benchmark) timeChange(ctx context.Context, rollout configv1alpha1.Rollo
 	if err != nil {
 		return c, err
 	}
-	revision, start := b.box.EtcdRevision(), time.Now()
+	revision, heartbeats, start := b.box.EtcdRevision(), b.kubelets.Sent.Load(), time.Now()
 	if err := simulated.Apply(ctx, b.box, config); err != nil {
 		return c, err
 	}
@@ -47,6 +47,7 @@ func (b *benchmark) timeChange(ctx context.Context, rollout configv1alpha1.Rollo
 	if err != nil {
 		return c, err
 	}
+	c.HeartbeatsPerSecond = float64(b.kubelets.Sent.Load()-heartbeats) / time.Since(start).Seconds()
 	c.DeliverSeconds = lastOf(start, states, func(s simulated.State) time.Time { return s.ReceivedAt })
 	c.ConvergeSeconds = max(ready, lastOf(start, states, func(s simulated.State) time.Time { return s.ReportedAt }))
 

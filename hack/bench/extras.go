@@ -28,6 +28,7 @@ var extras = []struct {
 	{"gradual", (*benchmark).timeGradualRollout},
 	{"list", (*benchmark).timeList},
 	{"diff", (*benchmark).timeDiff},
+	{"relabel", (*benchmark).timeRelabel},
 	{"idle", (*benchmark).countIdleWrites},
 	{"failover", (*benchmark).timeFailover},
 	{"restart", (*benchmark).timeRestart},
@@ -153,11 +154,6 @@ func (b *benchmark) timeFailover(ctx context.Context) error {
 	if err := b.startReplica(ctx, 1); err != nil {
 		return err
 	}
-	// A change gives each agent a version that the new replica can resume from, as the
-	// bookmarks of its first minute would do.
-	if _, err := b.timeChange(ctx, allAtOnce()); err != nil {
-		return err
-	}
 	config := simulated.NewConfig("failover", &runtime.RawExtension{Raw: []byte(`{"failover":true}`)}, allAtOnce())
 	config.Spec.Rollout.NodeTimeoutSeconds = new(int32(failoverTimeout))
 	holders := b.fleet.Agents()[:min(max(1, b.Nodes/10), 500)]
@@ -170,10 +166,8 @@ func (b *benchmark) timeFailover(ctx context.Context) error {
 		return err
 	}
 	for _, agent := range holders {
-		for agent.State().AttemptID == "" {
-			if simulated.Pause(ctx, 20*time.Millisecond); ctx.Err() != nil {
-				return fmt.Errorf("waiting for %s to get a slot: %w", agent.Name, context.Cause(ctx))
-			}
+		if _, err := agent.Await(ctx, "get a slot", func(s simulated.State) bool { return s.AttemptID != "" }); err != nil {
+			return err
 		}
 	}
 	if err := b.notePeakMemory(ctx); err != nil {
@@ -205,8 +199,7 @@ func (b *benchmark) timeFailover(ctx context.Context) error {
 	return nil
 }
 
-// timeRestart kills the leader as soon as a new process is ready to take over. The
-// new process has no history to resume from, so every agent starts over.
+// timeRestart kills the leader as soon as a new process is ready to take over.
 func (b *benchmark) timeRestart(ctx context.Context) error {
 	revision, err := b.awaitQuiet(ctx)
 	if err != nil {

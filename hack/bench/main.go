@@ -18,6 +18,8 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+
+	"nodeconfig.dev/nodeconfig/apis/nodeconfig/v1alpha1"
 )
 
 // The designs.
@@ -59,6 +61,8 @@ func main() {
 	flags.IntVar(&s.Configs, "configs", 50, "number of ClusterConfigs: one for every node, the rest for a rack or a pool")
 	flags.IntVar(&s.ConfigBytes, "config-bytes", 3600, "size of a node's config")
 	flags.IntVar(&s.Expressions, "expressions", 0, "number of per-node expressions in the config; needs --designs=computed")
+	flags.IntVar(&s.Components, "components", 1, "components on each node, of which one changes; more than one needs --designs=computed")
+	flags.BoolVar(&s.Policy, "policy", false, "give the computed design's component a Gradual ComponentPolicy")
 	flags.IntVar(&s.replicas, "replicas", 1, "replicas that run during the timed changes, 1 or 2; one has every watch")
 	flags.StringSliceVar(&s.designs, "designs", []string{stored, computed}, "designs to run")
 	flags.StringSliceVar(&s.measure, "measure", []string{"idle", "failover", "restart"},
@@ -90,6 +94,7 @@ func (s settings) validate() error {
 	within("configs", s.Configs, 1, 2000)
 	within("config-bytes", s.ConfigBytes, 100, 250000)
 	within("expressions", s.Expressions, 0, 1000)
+	within("components", s.Components, 1, v1alpha1.MaxReports)
 	within("replicas", s.replicas, 1, 2)
 	among := func(flag string, values []string, known ...string) {
 		for _, value := range values {
@@ -107,6 +112,8 @@ func (s settings) validate() error {
 		errs = append(errs, errors.New("--designs is empty; choose stored, computed or both"))
 	case s.Expressions > 0 && withStored:
 		errs = append(errs, errors.New("the baseline has no expressions; add --designs=computed"))
+	case s.Components > 1 && withStored:
+		errs = append(errs, errors.New("the baseline has one component; add --designs=computed"))
 	case s.chart != "" && (!withStored || !withComputed):
 		errs = append(errs, errors.New("--chart needs both designs; leave --designs out"))
 	}
@@ -155,6 +162,8 @@ func load(_ context.Context, s settings) (r results, err error) {
 func measure(ctx context.Context, s settings) (r results, err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, s.timeout, fmt.Errorf("not done after --timeout=%s", s.timeout))
 	defer cancel()
+	// Real agents collect their garbage on their own machines. This keeps most of it off the servers' cores.
+	debug.SetGCPercent(400)
 	r.Setup = setup{workload: s.workload, Runs: s.runs, Replicas: s.replicas, Cores: runtime.NumCPU()}
 	if slices.Contains(s.designs, stored) {
 		if r.Stored, err = runBenchmark(ctx, s, stored); err != nil {

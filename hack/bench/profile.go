@@ -1,14 +1,17 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"os"
 	"path/filepath"
+	"runtime/pprof"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/client-go/rest"
 
+	"nodeconfig.dev/nodeconfig/hack/internal/simulated"
 	"nodeconfig.dev/nodeconfig/hack/internal/usage"
 )
 
@@ -56,6 +59,19 @@ func (b *benchmark) profiled(ctx context.Context, name string, replica int, leng
 			return os.WriteFile(prefix+"-heap.pprof", heap, 0o600)
 		})
 	}
+	group.Go(func() error {
+		return profileSelf(ctx, filepath.Join(b.profile, name+"-etcd-and-agents-cpu.pprof"), length)
+	})
 	group.Go(action)
 	return group.Wait()
+}
+
+func profileSelf(ctx context.Context, file string, length time.Duration) error {
+	var profile bytes.Buffer
+	if err := pprof.StartCPUProfile(&profile); err != nil {
+		return err
+	}
+	simulated.Pause(ctx, length)
+	pprof.StopCPUProfile()
+	return os.WriteFile(file, profile.Bytes(), 0o600)
 }

@@ -28,11 +28,20 @@ type change struct {
 	DeliverSeconds float64 `json:"deliverSeconds"`
 	// ConvergeSeconds ends when every report is acknowledged and the config is Ready.
 	ConvergeSeconds float64 `json:"convergeSeconds"`
-	// EtcdBytes counts keys and values, except those of leases.
+	// HeartbeatsPerSecond is what the kubelets achieved meanwhile.
+	HeartbeatsPerSecond float64 `json:"heartbeatsPerSecond"`
+	// EtcdBytes counts keys and values, except those of heartbeats.
 	EtcdBytes           float64            `json:"etcdBytes"`
 	EtcdWrites          float64            `json:"etcdWrites"`
 	EtcdBytesByResource map[string]float64 `json:"etcdBytesByResource"`
 	CPUSeconds          map[string]float64 `json:"cpuSeconds"`
+}
+
+// relabel is the cost of moving every node to another pool. Times start at the first write.
+type relabel struct {
+	LabelSeconds    float64            `json:"labelSeconds"`
+	ConvergeSeconds float64            `json:"convergeSeconds"`
+	CPUSeconds      map[string]float64 `json:"cpuSeconds"`
 }
 
 // result is one design's figures. Its change is the median of Runs, and a nil
@@ -53,6 +62,7 @@ type result struct {
 	ListSeconds         *float64 `json:"listSeconds,omitempty"`
 	DiffSeconds         *float64 `json:"diffSeconds,omitempty"`
 	Gradual             *change  `json:"gradual,omitempty"`
+	Relabel             *relabel `json:"relabel,omitempty"`
 	Runs                []change `json:"runs"`
 }
 
@@ -81,6 +91,7 @@ func medianChange(runs []change) change {
 	return change{
 		DeliverSeconds:      of(func(c change) float64 { return c.DeliverSeconds }),
 		ConvergeSeconds:     of(func(c change) float64 { return c.ConvergeSeconds }),
+		HeartbeatsPerSecond: of(func(c change) float64 { return c.HeartbeatsPerSecond }),
 		EtcdBytes:           of(func(c change) float64 { return c.EtcdBytes }),
 		EtcdWrites:          of(func(c change) float64 { return c.EtcdWrites }),
 		EtcdBytesByResource: ofEach(func(c change) map[string]float64 { return c.EtcdBytesByResource }),
@@ -106,12 +117,19 @@ func (s setup) String() string {
 	if s.Expressions > 0 {
 		text += fmt.Sprintf(" with %d expressions", s.Expressions)
 	}
+	if s.Components > 1 {
+		text += fmt.Sprintf(", %d components", s.Components)
+	}
+	if s.Policy {
+		text += ", a Gradual policy"
+	}
 	return text + fmt.Sprintf(", %d cores, median of %d", s.Cores, s.Runs)
 }
 
 func (r results) figures() []figure {
 	figures := append(slices.Clone(headlines),
 		figure{"Writes to etcd", "%.0f", func(r *result) float64 { return r.EtcdWrites }},
+		figure{"Kubelets' heartbeats meanwhile", "%.0f/s", func(r *result) float64 { return r.HeartbeatsPerSecond }},
 		figure{"All agents connect", "%.1f s", func(r *result) float64 { return r.ConnectSeconds }},
 		figure{"Peak memory of the server", "%.0f MiB", func(r *result) float64 { return float64(r.PeakMemoryBytes >> 20) }},
 		figure{"Peak memory of kube-apiserver", "%.0f MiB", func(r *result) float64 { return float64(r.HostPeakMemoryBytes >> 20) }},
@@ -159,6 +177,9 @@ func (r results) table() string {
 		extra("Delivery while no agent reports", optional("%.1f s", c.BroadcastSeconds))
 		extra("A full list", optional("%.2f s", c.ListSeconds))
 		extra("kubectl nodeconfig diff", optional("%.2f s", c.DiffSeconds))
+		if l := c.Relabel; l != nil {
+			extra("A relabel of every node", fmt.Sprintf("%.1f s, labelled in %.1f s", l.ConvergeSeconds, l.LabelSeconds))
+		}
 		if g := c.Gradual; g != nil {
 			extra("A gradual rollout", fmt.Sprintf("%.1f s, %.1f MB", g.ConvergeSeconds, g.EtcdBytes/1e6))
 		}

@@ -23,6 +23,10 @@ type workload struct {
 	Configs     int `json:"configs"`
 	ConfigBytes int `json:"configBytes"`
 	Expressions int `json:"expressions"`
+	// Components counts those on each node. The edits change one, and each of the others has one small config.
+	Components int `json:"components"`
+	// Policy is whether that component has a Gradual ComponentPolicy.
+	Policy bool `json:"policy"`
 }
 
 func (w workload) racks() int { return w.Configs / 2 }
@@ -52,7 +56,21 @@ func (w workload) configs() []*configv1alpha1.ClusterConfig {
 	for i := range w.pools() {
 		configs = append(configs, override("pool", i, fmt.Sprintf(`{"vlan":%d}`, 101+i)))
 	}
+	for _, component := range w.otherComponents() {
+		config := simulated.NewConfig(component, simulated.Document{Bytes: otherConfigBytes}.Raw(), allAtOnce())
+		config.Spec.Component = component
+		configs = append(configs, config)
+	}
 	return configs
+}
+
+const otherConfigBytes = 400
+
+func (w workload) otherComponents() (names []string) {
+	for i := 1; i < w.Components; i++ {
+		names = append(names, fmt.Sprint("other-", i))
+	}
+	return names
 }
 
 func override(label string, value int, config string) *configv1alpha1.ClusterConfig {

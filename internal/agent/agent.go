@@ -61,6 +61,7 @@ func Run(ctx context.Context, options Options, extra ...Component) error {
 	systemd := &unit.Systemd{Root: "/", Timeout: time.Minute}
 	common, turn := &shared{hostRoot: options.HostRoot, node: check.Node{Ping: client.Ping, UnitActive: systemd.CheckActive}}, component.NewTurn()
 	rebooter := options.rebooter(reboot)
+	registered, _ := state.Registered(options.StateDir) // Opening the state reports any error.
 	for _, c := range components {
 		name := c.Settings.Name
 		dir, err := state.Open(options.StateDir, name)
@@ -94,7 +95,7 @@ func Run(ctx context.Context, options Options, extra ...Component) error {
 
 	// A long restore must not look like a lost agent, and an agent that exits at each start must.
 	if refused == nil && serveErr == nil && len(names) > 0 {
-		stopHeartbeats := client.StartHeartbeats(ctx, names)
+		stopHeartbeats := client.StartHeartbeats(ctx, names, len(registered) > 0)
 		defer stopHeartbeats()
 	}
 

@@ -1,6 +1,7 @@
 package install
 
 import (
+	"net/http"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -81,18 +82,21 @@ func TestAgentsAndTheServerQueueInTheirOwnFlowSchemas(t *testing.T) {
 	require.NoError(t, err)
 
 	for name, request := range map[string]struct {
-		caller *rest.Config
-		path   string
+		caller       *rest.Config
+		method, path string
 	}{
-		"nodeconfig-agents":          {agent, "/apis/nodeconfig.dev/v1alpha1/nodeconfigs/" + node},
-		"nodeconfig-apiserver":       {server, "/api/v1/nodes/" + node},
-		"nodeconfig-leader-election": {server, "/apis/coordination.k8s.io/v1/namespaces/nodeconfig-system/leases/nodeconfig-reconciler"},
+		"nodeconfig-agents":          {agent, http.MethodGet, "/apis/nodeconfig.dev/v1alpha1/nodeconfigs/" + node},
+		"nodeconfig-heartbeats":      {agent, http.MethodPost, "/apis/nodeconfig.dev/v1alpha1/nodeconfigs/" + node + "/heartbeat?component=a"},
+		"nodeconfig-apiserver":       {server, http.MethodGet, "/api/v1/nodes/" + node},
+		"nodeconfig-leader-election": {server, http.MethodGet, "/apis/coordination.k8s.io/v1/namespaces/nodeconfig-system/leases/nodeconfig-reconciler"},
 	} {
 		want, err := c.Kube.FlowcontrolV1().FlowSchemas().Get(t.Context(), name, metav1.GetOptions{})
 		require.NoError(t, err)
 		client, err := rest.HTTPClientFor(request.caller)
 		require.NoError(t, err)
-		response, err := client.Get(request.caller.Host + request.path)
+		sent, err := http.NewRequestWithContext(t.Context(), request.method, request.caller.Host+request.path, nil)
+		require.NoError(t, err)
+		response, err := client.Do(sent)
 		require.NoError(t, err)
 		require.NoError(t, response.Body.Close())
 		assert.EqualValues(t, want.UID, response.Header.Get(flowcontrolv1.ResponseHeaderMatchedFlowSchemaUID), name)

@@ -3,18 +3,22 @@
 package liveness
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"os"
 	"slices"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"nodeconfig.dev/nodeconfig/apis/nodeconfig/v1alpha1"
 	"nodeconfig.dev/nodeconfig/hack/sandbox"
@@ -91,6 +95,30 @@ func TestHeartbeatsNeedTheNodesCredentialsAndClearOnlyTheirOwnMark(t *testing.T)
 
 	f.awaitLost(node)
 	assert.Nil(t, f.Reported(f.Report(node, v1alpha1.ComponentStatus{Heartbeats: true, Message: "back"})).LostSince)
+}
+
+func TestReportsThatNameComponentsAreHeartbeats(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, harness.Shared(t), "carried", 2)
+	carrying, silent := f.Nodes[0], f.Nodes[1]
+	f.Report(carrying, v1alpha1.ComponentStatus{Heartbeats: true})
+	revision, client := f.EtcdRevision(), f.AgentClient(carrying).NodeconfigV1alpha1().RESTClient()
+	ctx, stop := context.WithCancel(t.Context())
+	var reporting wait.Group
+	defer reporting.Wait()
+	defer stop()
+	reporting.Start(func() {
+		wait.UntilWithContext(ctx, func(ctx context.Context) {
+			client.Patch(types.MergePatchType).Resource("nodeconfigs").Name(carrying).SubResource("status").Param("component", f.Name).Body([]byte("{}")).Do(ctx)
+		}, time.Second)
+	})
+	f.Report(silent, v1alpha1.ComponentStatus{Heartbeats: true})
+	f.awaitLost(silent)
+	_, marked := f.reportWrites(revision)
+	assert.Equal(t, []string{silent}, marked)
+
+	stop()
+	f.awaitLost(carrying, silent)
 }
 
 func TestRestartsAndOutagesMarkOnlyTheAgentsThatDied(t *testing.T) {

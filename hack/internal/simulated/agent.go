@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"sync"
 	"time"
 
@@ -26,13 +27,17 @@ type Agent struct {
 	bootID, authorization string
 	client                rest.Interface
 	options               Options
+	carrier               cluster.Carrier
 	// changed wakes the reporter.
 	changed chan struct{}
 	stop    func()
 
-	// mu guards state.
-	mu    sync.Mutex
-	state State
+	// mu guards the fields below.
+	mu     sync.Mutex
+	state  State
+	others []other
+	// updated, if anyone waits, is closed at the next change of state.
+	updated chan struct{}
 }
 
 // State is an agent's progress.
@@ -52,6 +57,8 @@ type State struct {
 	// Report is the last one that the server acknowledged, at ReportedAt.
 	Report     v1alpha1.ComponentStatus
 	ReportedAt time.Time
+	// OthersReported says whether the other components have nothing left to report.
+	OthersReported bool
 	// LastError is why a request last had to be repeated.
 	LastError error
 }
@@ -86,6 +93,30 @@ func (a *Agent) update(change func(*State)) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	change(&a.state)
+	if a.updated != nil {
+		close(a.updated)
+		a.updated = nil
+	}
+}
+
+// Await returns the first state in which the agent is found to be done.
+func (a *Agent) Await(ctx context.Context, what string, done func(State) bool) (State, error) {
+	for {
+		a.mu.Lock()
+		if a.updated == nil {
+			a.updated = make(chan struct{})
+		}
+		state, updated := a.state, a.updated
+		a.mu.Unlock()
+		if done(state) {
+			return state, nil
+		}
+		select {
+		case <-ctx.Done():
+			return state, fmt.Errorf("waiting for %s to %s (%+v): %w", a.Name, what, state, context.Cause(ctx))
+		case <-updated:
+		}
+	}
 }
 
 // Start runs the agent until the fleet removes or stops it. It writes nothing
@@ -113,10 +144,17 @@ func (a *Agent) Start(ctx context.Context, mayReport <-chan struct{}) {
 }
 
 func (a *Agent) sendHeartbeats(ctx context.Context) {
+	if _, err := a.Await(ctx, "register", func(s State) bool { return s.Report.Name != "" }); err != nil {
+		return
+	}
 	var pace cluster.HeartbeatPace
+	components := append([]string{a.options.Component}, a.options.Others...)
 	for ctx.Err() == nil {
-		interval, err := cluster.SendHeartbeat(ctx, a.client.Post().SetHeader("Authorization", a.authorization), a.Name, a.options.Component)
-		Pause(ctx, pace.Next(interval, err, time.Now()))
+		interval, err := a.carrier.Beat(ctx, a.client.Post().SetHeader("Authorization", a.authorization), a.Name, components...)
+		delay := pace.Next(interval, err, time.Now())
+		for due := time.Now().Add(delay); delay > 0 && ctx.Err() == nil; delay = a.carrier.Postpone(due, time.Now()) {
+			Pause(ctx, delay)
+		}
 	}
 }
 
@@ -126,6 +164,13 @@ func (a *Agent) report(ctx context.Context) {
 	backoff := a.newBackoff()
 	for ctx.Err() == nil {
 		state := a.State()
+		if state.UID != "" && !state.OthersReported {
+			if err := a.reportOther(ctx); err != nil {
+				a.update(func(s *State) { s.LastError = err })
+				Pause(ctx, backoff.Step())
+			}
+			continue
+		}
 		if state.UID == "" || state.Reported() && held.Needs == nil || state.waitsForPermit() {
 			select {
 			case <-a.changed:
@@ -184,9 +229,10 @@ func (a *Agent) write(ctx context.Context, uid types.UID, report v1alpha1.Compon
 	if err != nil {
 		return err
 	}
-	return a.client.Patch(types.ApplyPatchType).Resource("nodeconfigs").Name(a.Name).SubResource("status").
-		Param("fieldManager", "nodeconfig-agent/"+a.options.Component).Param("force", "true").
-		SetHeader("Authorization", a.authorization).Body(patch).Do(ctx).Error()
+	write := a.client.Patch(types.ApplyPatchType).Resource("nodeconfigs").Name(a.Name).SubResource("status").
+		Param("fieldManager", "nodeconfig-agent/"+report.Name).Param("force", "true").
+		SetHeader("Authorization", a.authorization).Body(patch)
+	return a.carrier.Report(ctx, write).Error()
 }
 
 // newBackoff returns nodeconfig-agent's retry delays, which are part of the time to reconnect.

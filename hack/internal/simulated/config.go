@@ -12,7 +12,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
 
 	configv1alpha1 "nodeconfig.dev/nodeconfig/apis/config/v1alpha1"
 	"nodeconfig.dev/nodeconfig/hack/sandbox"
@@ -79,23 +78,28 @@ func Apply(ctx context.Context, box *sandbox.Sandbox, config *configv1alpha1.Clu
 // returns its Ready condition. It keeps waiting through outages of kube-apiserver.
 func AwaitFinished(ctx context.Context, box *sandbox.Sandbox, name string) (metav1.Condition, error) {
 	var ready metav1.Condition
-	err := wait.PollUntilContextCancel(ctx, 100*time.Millisecond, true, func(ctx context.Context) (bool, error) {
-		config, err := box.Client.ConfigV1alpha1().ClusterConfigs().Get(ctx, name, metav1.GetOptions{})
+	for ; ctx.Err() == nil; Pause(ctx, 100*time.Millisecond) {
+		// Without a resourceVersion, a watch begins with the current state.
+		events, err := box.Client.ConfigV1alpha1().ClusterConfigs().Watch(ctx, metav1.SingleObject(metav1.ObjectMeta{Name: name}))
 		if err != nil {
-			if ctx.Err() == nil {
-				ready.Message = err.Error()
+			continue
+		}
+		for event := range events.ResultChan() {
+			config, ok := event.Object.(*configv1alpha1.ClusterConfig)
+			if !ok {
+				break
 			}
-			return false, nil
+			condition := meta.FindStatusCondition(config.Status.Conditions, configv1alpha1.ConditionReady)
+			if condition == nil || condition.ObservedGeneration != config.Generation {
+				continue
+			}
+			ready = *condition
+			if ready.Status == metav1.ConditionTrue || meta.IsStatusConditionTrue(config.Status.Conditions, configv1alpha1.ConditionStalled) {
+				events.Stop()
+				return ready, nil
+			}
 		}
-		condition := meta.FindStatusCondition(config.Status.Conditions, configv1alpha1.ConditionReady)
-		if condition == nil || condition.ObservedGeneration != config.Generation {
-			return false, nil
-		}
-		ready = *condition
-		return ready.Status == metav1.ConditionTrue || meta.IsStatusConditionTrue(config.Status.Conditions, configv1alpha1.ConditionStalled), nil
-	})
-	if err != nil {
-		return ready, fmt.Errorf("waiting for the ClusterConfig %s (%s %s): %w", name, ready.Reason, ready.Message, context.Cause(ctx))
+		events.Stop()
 	}
-	return ready, nil
+	return ready, fmt.Errorf("waiting for the ClusterConfig %s (%s %s): %w", name, ready.Reason, ready.Message, context.Cause(ctx))
 }

@@ -19,9 +19,9 @@ import (
 	"nodeconfig.dev/nodeconfig/internal/agent/cluster"
 )
 
-// agentsPerConnection keeps a watch and a report of each agent within the 100
-// streams that kube-apiserver allows a connection.
-const agentsPerConnection = 40
+// agentsPerConnection keeps a watch, a report and a heartbeat of each agent within
+// the 100 streams that kube-apiserver allows a connection.
+const agentsPerConnection = 32
 
 // Options says how agents behave. Each function may be nil, and is called by
 // many agents at once.
@@ -33,6 +33,8 @@ type Options struct {
 	MaxBackoff time.Duration
 	// NoHeartbeats is for a cluster with no server to take them.
 	NoHeartbeats bool
+	// Others names the components that each agent has besides Component.
+	Others []string
 	// Received gets each NodeConfig that a watch delivers, or nil if the server
 	// says that there is none. The watch is not read until it returns.
 	Received func(ctx context.Context, node string, config *v1alpha1.NodeConfig)
@@ -85,6 +87,9 @@ func (f *Fleet) Add(ctx context.Context, nodes ...*corev1.Node) ([]*Agent, error
 			agents[i] = &Agent{
 				Name: node.Name, bootID: node.Status.NodeInfo.BootID, authorization: "Bearer " + identity.BearerToken,
 				options: f.options, changed: make(chan struct{}, 1), stop: func() {},
+			}
+			for _, name := range f.options.Others {
+				agents[i].others = append(agents[i].others, other{wanted: v1alpha1.ComponentStatus{Name: name}})
 			}
 			return f.enrol(agents[i])
 		})
@@ -142,13 +147,9 @@ func (f *Fleet) Stop() {
 func (f *Fleet) Await(ctx context.Context, what string, done func(State) bool) ([]State, error) {
 	var states []State
 	for _, agent := range f.Agents() {
-		state := agent.State()
-		for ; !done(state); state = agent.State() {
-			select {
-			case <-ctx.Done():
-				return nil, fmt.Errorf("waiting for %s to %s (%+v): %w", agent.Name, what, state, context.Cause(ctx))
-			case <-time.After(20 * time.Millisecond):
-			}
+		state, err := agent.Await(ctx, what, done)
+		if err != nil {
+			return nil, err
 		}
 		states = append(states, state)
 	}

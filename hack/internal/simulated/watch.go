@@ -61,10 +61,7 @@ func (a *Agent) watchOnce(ctx context.Context, resourceVersion *string) error {
 		ResourceVersion:     *resourceVersion,
 		AllowWatchBookmarks: true,
 		TimeoutSeconds:      new(int64(wait.Jitter(cluster.WatchLifetime, 1).Seconds())),
-	}
-	initial := *resourceVersion == ""
-	if initial {
-		options.SendInitialEvents, options.ResourceVersionMatch = new(true), metav1.ResourceVersionMatchNotOlderThan
+		SendInitialEvents:   new(true), ResourceVersionMatch: metav1.ResourceVersionMatchNotOlderThan,
 	}
 	stream, err := a.client.Get().Resource("nodeconfigs").SetHeader("Authorization", a.authorization).
 		SpecificallyVersionedParams(options, metav1.ParameterCodec, metav1.SchemeGroupVersion).Param(v1alpha1.HeartbeatsParameter, "true").Stream(ctx)
@@ -73,12 +70,9 @@ func (a *Agent) watchOnce(ctx context.Context, resourceVersion *string) error {
 	}
 	defer func() { _ = stream.Close() }()
 	defer a.update(func(s *State) { s.Watching = false })
-	connected := func(s *State) { s.Watching, s.ConnectedAt = true, time.Now() }
-	if !initial {
-		a.update(connected)
-	}
 
 	var latest *v1alpha1.NodeConfig
+	initial := true
 	for decoder := json.NewDecoder(stream); ; {
 		var e event
 		if broken := decoder.Decode(&e) != nil; broken {
@@ -98,7 +92,7 @@ func (a *Agent) watchOnce(ctx context.Context, resourceVersion *string) error {
 		case initial:
 			initial = false
 			a.receive(ctx, latest)
-			a.update(connected)
+			a.update(func(s *State) { s.Watching, s.ConnectedAt = true, time.Now() })
 		case e.Type != watch.Bookmark:
 			a.receive(ctx, latest)
 		}
@@ -115,6 +109,7 @@ func (a *Agent) receive(ctx context.Context, config *v1alpha1.NodeConfig) {
 	}
 	a.update(func(s *State) {
 		s.UID = config.UID
+		a.noteOthers(config)
 		if component := entryOf(config, a.options.Component); component.Hash != "" {
 			s.AttemptID, s.Permit = component.AttemptID, ptr.Deref(component.Permit, v1alpha1.Permit{})
 			if s.Hash != component.Hash {

@@ -38,6 +38,7 @@ type Client struct {
 	serverIsOlder atomic.Bool
 	// heartbeatAnswered fires when a server has accepted a heartbeat, or refused it for good.
 	heartbeatAnswered signal
+	carrier           Carrier
 
 	view     atomic.Pointer[View]
 	changed  signal

@@ -50,7 +50,7 @@ func receive[T any](t *testing.T, from <-chan T) (value T) {
 	return value
 }
 
-func TestWatchResumesAndStartsOverAfter410(t *testing.T) {
+func TestWatchAsksForAStateAsNewAsItsOwnAndStartsOverAfter410(t *testing.T) {
 	event := func(kind, metadata string) string {
 		return fmt.Sprintf(`{"type":%q,"object":{"apiVersion":"nodeconfig.dev/v1alpha1","kind":"NodeConfig","metadata":{%s}}}`, kind, metadata)
 	}
@@ -74,10 +74,11 @@ func TestWatchResumesAndStartsOverAfter410(t *testing.T) {
 		synced, exists      bool
 	}{
 		{event("ADDED", `"resourceVersion":"a"`), "/true", false, false},
-		{event("ADDED", `"resourceVersion":"a"`) + event("BOOKMARK", end+`"resourceVersion":"b"`), "b/", true, true},
-		{event("BOOKMARK", `"resourceVersion":"c"`) + `{"type":"MODI`, "c/", true, true},
+		{event("ADDED", `"resourceVersion":"a"`) + event("BOOKMARK", end+`"resourceVersion":"b"`), "b/true", true, true},
+		{event("ADDED", `"resourceVersion":"x"`), "b/true", true, true},
+		{event("ADDED", ``) + event("BOOKMARK", end+`"resourceVersion":"b"`) + event("BOOKMARK", `"resourceVersion":"c"`) + `{"type":"MODI`, "c/true", true, true},
 		{`{"type":"ERROR","object":{"apiVersion":"v1","kind":"Status","status":"Failure","reason":"Expired","code":410}}`, "/true", true, true},
-		{event("BOOKMARK", end+`"resourceVersion":"d"`), "d/", true, false},
+		{event("BOOKMARK", end+`"resourceVersion":"d"`), "d/true", true, false},
 	} {
 		answers <- step.answer
 		require.Equal(t, step.nextRequest, receive(t, requests), step.answer)

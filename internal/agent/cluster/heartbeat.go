@@ -74,8 +74,7 @@ func (p *HeartbeatPace) Next(interval time.Duration, err error, now time.Time) t
 	}
 	interval = cmp.Or(p.interval, defaultHeartbeatInterval)
 	if err == nil || p.Refused {
-		// The jitter spreads agents that started together.
-		return wait.Jitter(interval*9/10, 0.1)
+		return untilNextHeartbeat(interval)
 	}
 	if p.backoff == nil {
 		p.backoff = new(NewBackoff())
@@ -83,17 +82,39 @@ func (p *HeartbeatPace) Next(interval time.Duration, err error, now time.Time) t
 	return min(p.backoff.Step(), wait.Jitter(interval/5, 1))
 }
 
+// untilNextHeartbeat has a jitter, which spreads agents that started together.
+func untilNextHeartbeat(interval time.Duration) time.Duration { return wait.Jitter(interval*9/10, 0.1) }
+
 // StartHeartbeats sends heartbeats for the components until stop is called, and has
-// their Reporters promise them.
-func (c *Client) StartHeartbeats(ctx context.Context, components []string) (stop func()) {
+// their Reporters promise them. The server ignores a heartbeat for a component with
+// no entry, so an agent that has never registered waits until it sees one.
+func (c *Client) StartHeartbeats(ctx context.Context, components []string, registered bool) (stop func()) {
 	// The agent is alive until its last change has finished, which is after ctx has ended.
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	c.promisesHeartbeats.Store(true)
 	var running sync.WaitGroup
-	running.Go(func() { c.sendHeartbeats(ctx, components) })
+	running.Go(func() {
+		if !registered {
+			c.awaitEntry(ctx, components)
+		}
+		c.sendHeartbeats(ctx, components)
+	})
 	return func() {
 		cancel()
 		running.Wait()
+	}
+}
+
+func (c *Client) awaitEntry(ctx context.Context, components []string) {
+	for ctx.Err() == nil {
+		view, changed := c.View()
+		if slices.ContainsFunc(components, func(name string) bool { return view.Entry(name) != nil }) {
+			return
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
 	}
 }
 
@@ -103,7 +124,7 @@ func (c *Client) sendHeartbeats(ctx context.Context, components []string) {
 		early, rewatched := c.reconnected.next(), c.rewatched.next()
 		var interval time.Duration
 		err := c.api.do(func(api rest.Interface) (err error) {
-			interval, err = SendHeartbeat(ctx, api.Post(), c.nodeName, components...)
+			interval, err = c.carrier.Beat(ctx, api.Post(), c.nodeName, components...)
 			return err
 		})
 		wasRefused := pace.Refused
@@ -126,9 +147,9 @@ func (c *Client) sendHeartbeats(ctx context.Context, components []string) {
 	}
 }
 
-// awaitNextHeartbeat waits for the delay, or less if early is closed or the agent is marked lost.
+// awaitNextHeartbeat waits for the delay, or longer if reports carry heartbeats, or less if early is closed or the agent is marked lost.
 func (c *Client) awaitNextHeartbeat(ctx context.Context, delay time.Duration, early <-chan struct{}, marked func(View) bool) {
-	due := time.After(delay)
+	due, timer := time.Now().Add(delay), time.After(delay)
 	var retry <-chan time.Time
 	for {
 		view, changed := c.View()
@@ -141,7 +162,11 @@ func (c *Client) awaitNextHeartbeat(ctx context.Context, delay time.Duration, ea
 		case <-changed:
 			continue
 		case <-ctx.Done():
-		case <-due:
+		case now := <-timer:
+			if more := c.carrier.Postpone(due, now); more > 0 {
+				timer = time.After(more)
+				continue
+			}
 		case <-retry:
 		case <-early:
 		}

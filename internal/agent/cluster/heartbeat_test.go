@@ -45,7 +45,7 @@ func TestAgentThatSeesItsMarkSendsAHeartbeatEarly(t *testing.T) {
 		_, _ = fmt.Fprint(w, `{"intervalMilliseconds": 3600000}`)
 		requests <- r.Method + " " + r.URL.String()
 	})
-	defer client.StartHeartbeats(t.Context(), []string{"web", "db"})()
+	defer client.StartHeartbeats(t.Context(), []string{"web", "db"}, true)()
 	const heartbeat = "POST /apis/nodeconfig.dev/v1alpha1/nodeconfigs/node-0/heartbeat?component=web&component=db"
 	require.Equal(t, heartbeat, receive(t, requests))
 	client.publish(withEntry(v1alpha1.ComponentStatus{Name: "db", LostSince: &metav1.Time{}}))
@@ -66,4 +66,18 @@ func TestPromiseOfHeartbeatsErasesNoEarlierResult(t *testing.T) {
 	run(client.Reporter("web", "").Run)
 	earlier.Heartbeats, earlier.ReportedBy = true, ""
 	assert.Equal(t, earlier, receive(t, reports))
+}
+
+func TestNewAgentSendsItsFirstHeartbeatOnceItHasAnEntry(t *testing.T) {
+	hadEntry := make(chan bool, 10)
+	var client *Client
+	client, _ = scripted(t, func(w http.ResponseWriter, _ *http.Request) {
+		view, _ := client.View()
+		hadEntry <- view.Entry("web") != nil
+		_, _ = fmt.Fprint(w, `{"intervalMilliseconds": 3600000}`)
+	})
+	defer client.StartHeartbeats(t.Context(), []string{"web"}, false)()
+	client.publish(withEntry(v1alpha1.ComponentStatus{Name: "another"}))
+	client.publish(withEntry(v1alpha1.ComponentStatus{Name: "web"}))
+	assert.True(t, receive(t, hadEntry))
 }

@@ -261,9 +261,9 @@ func (r *Reporter) apply(ctx context.Context, uid types.UID, report v1alpha1.Com
 	}
 	object := new(v1alpha1.NodeConfig)
 	return object, r.client.api.do(func(api rest.Interface) error {
-		return api.Patch(types.ApplyPatchType).Resource(resource).Name(r.client.nodeName).SubResource("status").
-			Param("fieldManager", "nodeconfig-agent/"+r.component).Param("force", "true").
-			Body(patch).Do(ctx).Into(object)
+		write := api.Patch(types.ApplyPatchType).Resource(resource).Name(r.client.nodeName).SubResource("status").
+			Param("fieldManager", "nodeconfig-agent/"+r.component).Param("force", "true").Body(patch)
+		return r.client.carrier.Report(ctx, write).Into(object)
 	})
 }
 

@@ -1,11 +1,13 @@
 package cluster
 
 import (
+	"context"
 	"errors"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/rest"
 )
 
 // The simulated agents of the benchmark and the soak use these retry rules too.
@@ -26,6 +28,21 @@ const (
 // jitter prevents all agents from reconnecting at the same time.
 func NewBackoff() wait.Backoff {
 	return wait.Backoff{Duration: 300 * time.Millisecond, Factor: 1.6, Jitter: 1, Steps: 100, Cap: 6 * time.Second}
+}
+
+// queuedFor is how long a refused request must have waited to count as having been queued.
+const queuedFor = 10 * time.Second
+
+// sendOnce leaves retries to the caller's backoff, and first waits as long as the server
+// asks, unless the request has queued. Priority and fairness refuses a request after 15
+// seconds in its queue, and asks for up to 32 more, by when the queue is long empty.
+func sendOnce(ctx context.Context, request *rest.Request) rest.Result {
+	began := time.Now()
+	result := request.MaxRetries(0).Do(ctx)
+	if seconds, asked := apierrors.SuggestsClientDelay(result.Error()); asked && time.Since(began) < queuedFor {
+		sleep(ctx, time.Duration(seconds)*time.Second, nil)
+	}
+	return result
 }
 
 // WasCut reports whether a watch lasted longer than SteadyAfter, and then ended

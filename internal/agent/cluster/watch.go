@@ -99,11 +99,10 @@ func (c *Client) watchOnce(ctx context.Context, api rest.Interface, resourceVers
 		Watch:               true,
 		AllowWatchBookmarks: true,
 		TimeoutSeconds:      new(int64(lifetime.Seconds())),
-	}
-	initial := *resourceVersion == ""
-	if initial {
-		options.SendInitialEvents = new(true)
-		options.ResourceVersionMatch = metav1.ResourceVersionMatchNotOlderThan
+		// The agent needs the current state and not the changes that it has missed, so it
+		// asks for any state as new as its own. A replica can give that without a history.
+		SendInitialEvents:    new(true),
+		ResourceVersionMatch: metav1.ResourceVersionMatchNotOlderThan,
 	}
 	watcher, err := api.Get().Resource(resource).SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion).
 		Param(v1alpha1.HeartbeatsParameter, "true").Watch(ctx)
@@ -112,7 +111,6 @@ func (c *Client) watchOnce(ctx context.Context, api rest.Interface, resourceVers
 	}
 	defer watcher.Stop()
 	defer c.watching.Store(false)
-	c.watching.Store(!initial)
 	if c.serverIsOlder.Load() {
 		// It may have been upgraded. The promise then shares one write with the other new fields.
 		c.promisesHeartbeats.Store(true)
@@ -120,6 +118,7 @@ func (c *Client) watchOnce(ctx context.Context, api rest.Interface, resourceVers
 	c.rewatched.fire()
 
 	var latest *v1alpha1.NodeConfig
+	initial := true
 	for event := range watcher.ResultChan() {
 		if event.Type == watch.Error {
 			if err := apierrors.FromObject(event.Object); !apierrors.IsInternalError(err) {

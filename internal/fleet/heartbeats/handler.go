@@ -17,8 +17,9 @@ import (
 
 const reclaimRetry = 5 * time.Second
 
-// Handler answers other replicas, and notices the watches of agents that know no
-// heartbeats. It belongs behind authorization, and passes the rest on to api.
+// Handler answers other replicas, takes the heartbeats that reports carry, and notices the
+// watches of agents that know no heartbeats. It belongs behind authorization, and passes
+// the rest on to api.
 func (s *Service) Handler(api http.Handler, access authorizer.Authorizer) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == peerPath {
@@ -32,6 +33,10 @@ func (s *Service) Handler(api http.Handler, access authorizer.Authorizer) http.H
 			}
 		}
 		api.ServeHTTP(w, r)
+		// This comes second because the write may be the component's first.
+		if info, ok := request.RequestInfoFrom(r.Context()); ok && info.Subresource == "status" && (info.Verb == "patch" || info.Verb == "update") {
+			_, _ = s.note(info.Name, r.URL.Query()[v1alpha1.HeartbeatComponentParameter]) // The write has failed too.
+		}
 	})
 }
 

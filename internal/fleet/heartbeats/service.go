@@ -61,27 +61,33 @@ func (s *Service) Run(ctx context.Context) {
 }
 
 // Beat takes a heartbeat, and returns the time until the next. It writes only if a
-// component is marked lost. Components with no report are ignored, which bounds the notes.
+// component is marked lost.
 func (s *Service) Beat(ctx context.Context, node string, components []string) (time.Duration, error) {
-	interval, marked := s.timing.Interval(), false
-	o, err := s.cache.Object(node)
-	if o == nil {
+	interval := s.timing.Interval()
+	if marked, err := s.note(node, components); !marked {
 		return interval, err
-	}
-	for _, component := range components {
-		if report := o.Node.Report(component); report != nil {
-			s.notes.set(liveness.Agent{Node: node, Component: report.Name}, time.Now().Add(interval))
-			marked = marked || report.LostSince != nil
-		}
-	}
-	if !marked {
-		return interval, nil
 	}
 	return interval, s.amend(ctx, node, func(report *v1alpha1.ComponentStatus, _ []v1alpha1.Component) {
 		if slices.Contains(components, report.Name) {
 			report.LostSince = nil
 		}
 	})
+}
+
+// note records a sign of life, and reports whether a component is marked lost.
+// Components with no report are ignored, which bounds the notes.
+func (s *Service) note(node string, components []string) (marked bool, err error) {
+	o, err := s.cache.Object(node)
+	if o == nil {
+		return false, err
+	}
+	for _, component := range components {
+		if report := o.Node.Report(component); report != nil {
+			s.notes.set(liveness.Agent{Node: node, Component: report.Name}, time.Now().Add(s.timing.Interval()))
+			marked = marked || report.LostSince != nil
+		}
+	}
+	return marked, nil
 }
 
 // amend applies change to each of the node's reports, and stores them if any has changed.

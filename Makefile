@@ -26,7 +26,8 @@ RACE_PACKAGES := ./apis/... ./apiserver/... ./registry/... \
 GOTEST := hack/tool.sh gotestsum --format-hide-empty-pkg --
 # test/harness links with the same flag.
 STAMP := -X nodeconfig.dev/nodeconfig/internal/version.stamped=$(VERSION)
-RELEASE_BUILD := CGO_ENABLED=0 GOARCH=$(GOARCH) go build -buildvcs=auto -trimpath -ldflags='-s -w $(STAMP)'
+# apiserver/internal/serving explains the tag.
+RELEASE_BUILD := CGO_ENABLED=0 GOARCH=$(GOARCH) go build -buildvcs=auto -trimpath -tags=http2legacy -ldflags='-s -w $(STAMP)'
 # A kubelet looks for a short image name under docker.io, but buildah and podman would
 # store it under localhost. IMAGE_NAME is the full name, which all of them read alike.
 IMAGE_PREFIX := $(if $(findstring /,$(IMAGE)),$(firstword $(subst /, ,$(IMAGE))))

@@ -110,6 +110,7 @@ func (o *options) flags() cliflag.NamedFlagSets {
 	addFlagsExcept(fs, o.serving.AddFlags, "cert-dir")
 	fs.Lookup("tls-cert-file").Usage = "File with your own serving certificate, reloaded when it changes. " +
 		"You then set the APIService's caBundle. Without it, the server keeps a CA and a certificate in the Secret " + servingcert.SecretName + "."
+	fs.Lookup("http2-max-streams-per-connection").Usage = "The most streams on one HTTP/2 connection. 0, or more than the default, means the default."
 	fs.DurationVar(&o.certValidity, "serving-cert-validity", o.certValidity,
 		"Lifetime of the CA and the certificate that the server makes for itself. Both are replaced half way through it.")
 	fs.DurationVar(&o.shutdownDelay, "shutdown-delay-duration", o.shutdownDelay,

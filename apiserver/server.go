@@ -89,11 +89,11 @@ func (s *server) apiConfig(o *options, codecs serializer.CodecFactory) (generica
 		return none, err
 	}
 
-	// This would compress each small event of every agent's watch on its own, at a
-	// cost of half the CPU for serving it and a megabyte for each flush.
 	if err := utilfeature.DefaultMutableFeatureGate.SetFromMap(map[string]bool{
+		// This would compress each small event of every agent's watch on its own, at a
+		// cost of half the CPU for serving it and a megabyte for each flush.
 		string(features.WatchListCompression): false,
-		// An open watch then does not hold the deep stack of the filters, which is half of its memory.
+		// See limitShallowWatches.
 		string(features.APIServingWithRoutine): true,
 	}); err != nil {
 		return none, err
@@ -105,6 +105,7 @@ func (s *server) apiConfig(o *options, codecs serializer.CodecFactory) (generica
 	config.BuildHandlerChainFunc = func(api http.Handler, c *genericapiserver.Config) http.Handler {
 		api = withVersion(quickapply.Recognize(api))
 		api = s.view.Heartbeats.Handler(api, c.Authorization.Authorizer)
+		api = limitShallowWatches(api, c)
 		return genericapiserver.DefaultBuildHandlerChain(nesting.LimitRequests(api, c.MaxRequestBodyBytes, c.Serializer, refuseOversizedReports), c)
 	}
 

@@ -6,9 +6,11 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/watch"
 	auditv1 "k8s.io/apiserver/pkg/apis/audit/v1"
 
 	"nodeconfig.dev/nodeconfig/test/harness"
@@ -48,6 +50,29 @@ func TestAuditLogShowsWhoReportedWhichResultForWhichHash(t *testing.T) {
 	assert.Equal(t, "system:serviceaccount:nodeconfig-agents:nodeconfig-agent", event.User.Username)
 	assert.EqualValues(t, []string{node}, event.User.Extra["authentication.kubernetes.io/node-name"])
 	assert.Equal(t, node, event.ObjectRef.Name)
+}
+
+func TestAuditLogShowsAWatchAsCompleteOnlyWhenItEnds(t *testing.T) {
+	c := harness.Shared(t)
+	node := addNodes(c, "watched", 1)[0]
+	watcher, err := c.Client.NodeconfigV1alpha1().NodeConfigs().Watch(t.Context(), byName(node))
+	require.NoError(t, err)
+	require.Equal(t, watch.Added, (<-watcher.ResultChan()).Type)
+	stopped := time.Now().Truncate(time.Microsecond)
+	watcher.Stop()
+
+	harness.Eventually(t, func(t *assert.CollectT) {
+		stages := map[auditv1.Stage]time.Time{}
+		for line := range strings.Lines(serverOutput(t, c)) {
+			var event auditv1.Event
+			if json.Unmarshal([]byte(line), &event) == nil && event.Verb == "watch" && event.ObjectRef.Name == node {
+				stages[event.Stage] = event.StageTimestamp.Time
+				assert.Empty(t, event.ResponseStatus.Message)
+			}
+		}
+		assert.Contains(t, stages, auditv1.StageResponseStarted)
+		assert.False(t, stages[auditv1.StageResponseComplete].Before(stopped), "%v, but it ended at %v", stages, stopped)
+	})
 }
 
 func TestConfigValuesStayOutOfLogsAndEvents(t *testing.T) {

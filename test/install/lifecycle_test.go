@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -50,6 +51,29 @@ func TestShutdownTurnsUnreadyKeepsServingThenDrainsWatchesAndHandsOver(t *testin
 		assert.Contains(t, *lease.Spec.HolderIdentity, fmt.Sprint("replica-", 1-leader.Index))
 	})
 	assert.NoError(t, c.AwaitAPI(ctx))
+}
+
+func TestShutdownSpreadsTheEndsOfAgentsWatches(t *testing.T) {
+	const watches, endsPerSecond = 400, 200 // The rate is that of k8s.io/apiserver for so few.
+	c := harness.Start(t, sandbox.Options{ServerArgs: []string{"--shutdown-delay-duration=0s"}})
+	node := addNodes(c, "spread", 1)[0]
+	client := c.ReplicaClient(0).NodeconfigV1alpha1().RESTClient()
+
+	var ending errgroup.Group
+	for range watches {
+		stream, err := client.Get().Resource("nodeconfigs").Param("watch", "true").Param("fieldSelector", byName(node).FieldSelector).Stream(t.Context())
+		require.NoError(t, err)
+		ending.Go(func() error {
+			_, err := io.ReadAll(stream)
+			return err
+		})
+	}
+	began, stopped := time.Now(), make(chan error, 1)
+	go func() { stopped <- c.Replica(0).Stop(t.Context()) }()
+	require.NoError(t, ending.Wait())
+	// A slow machine can only add to this.
+	assert.GreaterOrEqual(t, time.Since(began), watches/2*time.Second/endsPerSecond)
+	assert.NoError(t, <-stopped)
 }
 
 func TestReplicaIsUnreadyWhileKubeAPIServerIsGoneAndRecoversByItself(t *testing.T) {

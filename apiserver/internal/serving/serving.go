@@ -1,6 +1,7 @@
 // Package serving handles the server's connections in place of k8s.io/apiserver, which
 // offers no choice of HTTP/2 write scheduler. The default one goes through all streams of a
 // connection after each frame, and kube-apiserver puts every agent's watch on one connection.
+// From Go 1.27 on, x/net ignores the choice unless the build has the tag http2legacy.
 //
 // It imports nothing of this module.
 package serving

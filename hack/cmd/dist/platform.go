@@ -49,7 +49,7 @@ func (p platform) plugin() string {
 // goBuild puts the platform's programs into dir, with the settings of `make image`.
 func goBuild(p platform, version, dir string) error {
 	flags := "-ldflags=-s -w -X nodeconfig.dev/nodeconfig/internal/version.stamped=" + version
-	command := exec.Command("go", append([]string{"build", "-trimpath", flags, "-o", dir + string(os.PathSeparator)}, p.packages()...)...)
+	command := exec.Command("go", append([]string{"build", "-trimpath", "-tags=http2legacy", flags, "-o", dir + string(os.PathSeparator)}, p.packages()...)...)
 	command.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+p.os, "GOARCH="+p.arch)
 	command.Stdout, command.Stderr = os.Stderr, os.Stderr
 	return command.Run()

@@ -12,6 +12,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -28,6 +29,7 @@ import (
 	"nodeconfig.dev/nodeconfig/internal/plugin/doctor"
 	"nodeconfig.dev/nodeconfig/test/harness"
 	"nodeconfig.dev/nodeconfig/test/harness/scene"
+	"nodeconfig.dev/nodeconfig/test/internal/released"
 )
 
 // patient is a sandbox that doctor examines.
@@ -193,6 +195,12 @@ func TestDoctorNamesEachFaultAndItsRemedy(t *testing.T) {
 			"versions Problem: the cluster lacks the CRDs "+approvals,
 			"versions Warning: agents are v0.0.1.* on "+s.Nodes[0],
 		)
+	})
+
+	p.run("released reports", func(p patient) {
+		defer p.Kubectl("apply", "--server-side", "--force-conflicts", "-k", p.Path("state"))
+		p.Kubectl("replace", "-f", filepath.Join(released.Source(p.t), "artifacts", "crds", "internal.nodeconfig.dev_nodereports.yaml"))
+		p.finds("versions Problem: the CRD nodereports.* is older than this plugin, and drops newer fields of spec -> apply")
 	})
 
 	p.run("agents", func(p patient) {

@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilversion "k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/utils/ptr"
 
 	"nodeconfig.dev/nodeconfig/internal/plugin/installed"
 )
@@ -150,6 +151,8 @@ func missingFields(path string, want, have *apiextensionsv1.JSONSchemaProps) (mi
 	switch {
 	case want == nil || have == nil:
 		return nil
+	case ptr.Deref(want.XPreserveUnknownFields, false) && !ptr.Deref(have.XPreserveUnknownFields, false):
+		return []string{"newer fields of " + path}
 	case want.Items != nil && have.Items != nil:
 		return missingFields(path, want.Items.Schema, have.Items.Schema)
 	case want.AdditionalProperties != nil && have.AdditionalProperties != nil:

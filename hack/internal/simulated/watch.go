@@ -35,11 +35,11 @@ func (a *Agent) watch(ctx context.Context) {
 	backoff := a.newBackoff()
 	var resourceVersion string
 	for ctx.Err() == nil {
-		began, from := time.Now(), resourceVersion
+		began := time.Now()
 		err := a.watchOnce(ctx, &resourceVersion)
 		if err != nil {
 			a.update(func(s *State) { s.LastError = err })
-		} else if resourceVersion != from || time.Since(began) > cluster.SteadyAfter {
+		} else if time.Since(began) > cluster.SteadyAfter {
 			backoff = a.newBackoff()
 		}
 		if cluster.RefusesVersion(err) {

@@ -44,12 +44,14 @@ func (c *Carrier) Report(ctx context.Context, write *rest.Request) rest.Result {
 	for _, component := range components {
 		write = write.Param(v1alpha1.HeartbeatComponentParameter, component)
 	}
+	sent := time.Now()
 	result := sendOnce(ctx, write)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.inFlight--
 	if result.Error() == nil && c.interval > 0 {
-		c.next = time.Now().Add(untilNextHeartbeat(interval))
+		// If it was the answer that was slow, the server has heard nothing since the report was sent.
+		c.next = sent.Add(min(time.Since(sent), interval/2) + untilNextHeartbeat(interval))
 	}
 	return result
 }

@@ -80,6 +80,18 @@ func TestHeartbeatWaitsHalfAnIntervalForAReportInFlight(t *testing.T) {
 	})
 }
 
+func TestSlowAnswerToAReportPostponesTheHeartbeatByHalfAnIntervalAtMost(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var c Carrier
+		request, _ := answering(http.StatusOK, 0)
+		_, err := c.Beat(t.Context(), request, "node", "web")
+		require.NoError(t, err)
+		slow, _ := answering(http.StatusOK, testInterval)
+		require.NoError(t, c.Report(t.Context(), slow).Error())
+		assert.InDelta(t, testInterval*9/20, c.Postpone(time.Now(), time.Now()), float64(testInterval/20))
+	})
+}
+
 func TestReportObeysRetryAfterUnlessItHasQueued(t *testing.T) {
 	for queued, returnsAfter := range map[time.Duration]time.Duration{time.Second: 31 * time.Second, 15 * time.Second: 15 * time.Second} {
 		synctest.Test(t, func(t *testing.T) {

@@ -66,10 +66,10 @@ func (c *Client) Watch(ctx context.Context) {
 	backoff := NewBackoff()
 	var resourceVersion, lastError string
 	for ctx.Err() == nil {
-		began, from, reconnected := time.Now(), resourceVersion, c.reconnected.next()
+		began, reconnected := time.Now(), c.reconnected.next()
 		err := c.api.do(func(api rest.Interface) error { return c.watchOnce(ctx, api, &resourceVersion) })
 		startOver := resourceVersion != "" && RefusesVersion(err)
-		if (err == nil || startOver) && (resourceVersion != from || time.Since(began) > SteadyAfter) {
+		if (err == nil || startOver) && time.Since(began) > SteadyAfter {
 			backoff, lastError = NewBackoff(), ""
 		}
 		if startOver {

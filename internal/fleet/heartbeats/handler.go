@@ -33,9 +33,11 @@ func (s *Service) Handler(api http.Handler, access authorizer.Authorizer) http.H
 			}
 		}
 		api.ServeHTTP(w, r)
-		// This comes second because the write may be the component's first.
+		// This comes second because the write may be the component's first. A refused write
+		// shows as well that the agent runs. Only a heartbeat of its own removes a mark, which
+		// the agent sends when it sees one.
 		if info, ok := request.RequestInfoFrom(r.Context()); ok && info.Subresource == "status" && (info.Verb == "patch" || info.Verb == "update") {
-			_, _ = s.note(info.Name, r.URL.Query()[v1alpha1.HeartbeatComponentParameter]) // The write has failed too.
+			_, _ = s.note(info.Name, r.URL.Query()[v1alpha1.HeartbeatComponentParameter]) // Without a cache, the write has failed too.
 		}
 	})
 }

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"slices"
 	"sync"
 	"time"
 
@@ -43,7 +42,7 @@ func extraNames() (names []string) {
 
 func (b *benchmark) measureExtras(ctx context.Context) error {
 	for _, extra := range extras {
-		if b.design == computed && (slices.Contains(b.measure, extra.name) || slices.Contains(b.measure, "all")) {
+		if b.design == computed && b.measures(extra.name) {
 			b.progress("measuring %s", extra.name)
 			if err := extra.measure(b, ctx); err != nil {
 				return fmt.Errorf("%s: %w", extra.name, err)

@@ -114,10 +114,16 @@ func (s settings) validate() error {
 		errs = append(errs, errors.New("the baseline has no expressions; add --designs=computed"))
 	case s.Components > 1 && withStored:
 		errs = append(errs, errors.New("the baseline has one component; add --designs=computed"))
+	case withComputed && s.measures("relabel") && s.pools() < 2:
+		errs = append(errs, errors.New("a relabel needs a second pool to move to; choose --configs=5 or more"))
 	case s.chart != "" && (!withStored || !withComputed):
 		errs = append(errs, errors.New("--chart needs both designs; leave --designs out"))
 	}
 	return errors.Join(errs...)
+}
+
+func (s settings) measures(extra string) bool {
+	return slices.Contains(s.measure, extra) || slices.Contains(s.measure, "all")
 }
 
 func run(ctx context.Context, s settings) error {

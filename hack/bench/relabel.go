@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -17,9 +16,6 @@ const relabelWriters = 32
 
 // timeRelabel moves every node to the next pool, and times until each has reported its new config.
 func (b *benchmark) timeRelabel(ctx context.Context) error {
-	if b.pools() < 2 {
-		return errors.New("there is no other pool to move to; choose --configs=5 or more")
-	}
 	before, err := b.usages()
 	if err != nil {
 		return err

@@ -19,7 +19,7 @@
 //	nodes/<name>/             an agent's working directory
 //	state/                    etcd, keys and the rest
 //
-// It may import the API types, the generated clients and artifacts, but none of
+// It may import the API types, the generated clients, artifacts and toolcache, but none of
 // the code under test.
 //
 // Deprecated: Run the sandbox program instead of importing this package. It keeps

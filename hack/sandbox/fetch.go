@@ -5,11 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"syscall"
+
+	"nodeconfig.dev/nodeconfig/internal/toolcache"
 )
 
 const envtestModule = "sigs.k8s.io/controller-runtime/tools/setup-envtest@v0.25.3"
@@ -28,27 +28,15 @@ var (
 
 // fetch returns the first source's programs that are cached or can be installed.
 func fetch(ctx context.Context, wanted wantedVersion, progress io.Writer, sources ...source) (Binaries, error) {
-	cache, err := os.UserCacheDir()
-	if err != nil {
-		return Binaries{}, fmt.Errorf("nowhere to keep kube-apiserver; set KUBEBUILDER_ASSETS: %w", err)
-	}
-	cache = filepath.Join(cache, "nodeconfig", "kubernetes-"+wanted.condaVersion())
-	if err := os.MkdirAll(cache, 0o750); err != nil {
-		return Binaries{}, err
-	}
-	// Test packages start in parallel; one fetches while the others wait.
-	lock, err := os.Create(filepath.Join(cache, "lock"))
-	if err != nil {
-		return Binaries{}, err
-	}
-	defer func() { _ = lock.Close() }()
-	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
-		return Binaries{}, err
-	}
-
 	var failures []error
 	for _, from := range sources {
-		found, err := from.fetch(ctx, filepath.Join(cache, from.name), wanted, progress)
+		var found Binaries
+		check := func(dir string) (err error) {
+			found, err = binariesIn(ctx, dir, wanted)
+			return err
+		}
+		install := func(prefix string) (string, error) { return from.install(ctx, prefix, wanted, progress) }
+		_, err := toolcache.Ensure(ctx, filepath.Join("kubernetes-"+wanted.condaVersion(), from.name), check, install)
 		if err == nil {
 			return found, nil
 		}
@@ -59,44 +47,8 @@ func fetch(ctx context.Context, wanted wantedVersion, progress io.Writer, source
 		errors.Join(failures...), wanted.describe())
 }
 
-func (from source) fetch(ctx context.Context, prefix string, wanted wantedVersion, progress io.Writer) (Binaries, error) {
-	// The link is made last, so an interrupted download is never mistaken for a complete one.
-	link := prefix + "-bin"
-	if found, err := binariesIn(ctx, link, wanted); err == nil {
-		return found, nil
-	}
-	if err := ctx.Err(); err != nil {
-		return Binaries{}, err // The cache may be valid, because only the check was interrupted.
-	}
-	if err := os.RemoveAll(link); err != nil {
-		return Binaries{}, err
-	}
-	if err := os.RemoveAll(prefix); err != nil {
-		return Binaries{}, err
-	}
-	dir, err := from.install(ctx, prefix, wanted, progress)
-	if err != nil {
-		return Binaries{}, err
-	}
-	if err := os.Symlink(dir, link); err != nil {
-		return Binaries{}, err
-	}
-	return binariesIn(ctx, link, wanted)
-}
-
 func installWithConda(ctx context.Context, prefix string, wanted wantedVersion, progress io.Writer) (string, error) {
-	for _, name := range []string{"micromamba", "mamba", "conda"} {
-		tool, err := exec.LookPath(name)
-		if err != nil {
-			continue
-		}
-		_, _ = fmt.Fprintf(progress, "Fetching Kubernetes %s with %s into %s; this happens once\n", wanted.condaVersion(), name, prefix)
-		command := exec.CommandContext(ctx, tool, "create", "--yes", "--prefix", prefix, "--override-channels", "--channel", "conda-forge",
-			"kubernetes-server="+wanted.condaVersion(), "kubernetes-client="+wanted.condaVersion())
-		command.Stdout, command.Stderr = progress, progress
-		return filepath.Join(prefix, "bin"), command.Run()
-	}
-	return "", errors.New("none of micromamba, mamba and conda is on PATH")
+	return toolcache.Conda(ctx, prefix, progress, "kubernetes-server="+wanted.condaVersion(), "kubernetes-client="+wanted.condaVersion())
 }
 
 func installWithEnvtest(ctx context.Context, prefix string, wanted wantedVersion, progress io.Writer) (string, error) {

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
+	"nodeconfig.dev/nodeconfig/internal/toolcache"
 	"nodeconfig.dev/nodeconfig/test/harness"
 	"nodeconfig.dev/nodeconfig/test/internal/helm"
 )
@@ -30,7 +31,7 @@ func withEachHelm(t *testing.T, test func(*testing.T, helmCLI)) {
 	for _, version := range helm.Versions {
 		t.Run("helm "+version, func(t *testing.T) {
 			program, err := helm.Fetch(t.Context(), version)
-			if errors.Is(err, helm.ErrNoFetcher) {
+			if errors.Is(err, toolcache.ErrNoConda) {
 				harness.Missing(t, "%v", err)
 			}
 			require.NoError(t, err)

@@ -165,7 +165,7 @@ var rules = map[string]rule{
 	"hack/cmd/sandbox":        {may: apiTypes.and("hack/internal/simulated", "hack/sandbox", "internal/agent/settings")},
 	"hack/internal/simulated": {may: api.and("hack/sandbox", "internal/agent/cluster")},
 	"hack/internal/usage":     {},
-	"hack/sandbox":            {may: api.and("artifacts")},
+	"hack/sandbox":            {may: api.and("artifacts", "internal/toolcache")},
 	"hack/soak":               {may: api.and("hack/internal/...", "hack/sandbox")},
 
 	// Test helpers, which import none of the code under test.
@@ -176,7 +176,8 @@ var rules = map[string]rule{
 	"test/internal/realnodes":           {may: api.and("hack/sandbox", "test/harness/...", "test/internal/helm")},
 	"test/internal/fencedriver":         {},
 	"test/internal/fencedriver/standin": {may: patterns{"test/internal/fencedriver"}},
-	"test/internal/helm":                {},
+	"test/internal/helm":                {may: patterns{"internal/toolcache"}},
+	"internal/toolcache":                {},
 	"test/internal/released":            {may: patterns{"test/harness"}},
 
 	// Packages that hold only tests.

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"nodeconfig.dev/nodeconfig/hack/sandbox"
+	"nodeconfig.dev/nodeconfig/internal/toolcache"
 	"nodeconfig.dev/nodeconfig/test/harness"
 	"nodeconfig.dev/nodeconfig/test/internal/helm"
 )
@@ -17,7 +18,7 @@ import (
 func TestUninstallRemovesAHelmReleaseWhoseServerIsDown(t *testing.T) {
 	t.Parallel()
 	program, err := helm.Fetch(t.Context(), helm.Versions[len(helm.Versions)-1])
-	if errors.Is(err, helm.ErrNoFetcher) {
+	if errors.Is(err, toolcache.ErrNoConda) {
 		harness.Missing(t, "%v", err)
 	}
 	require.NoError(t, err)

@@ -1,3 +1,3 @@
 // Package helm fetches the versions of Helm that the chart is tested with. It may
-// import only the standard library.
+// import only internal/toolcache.
 package helm

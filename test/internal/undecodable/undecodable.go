@@ -17,9 +17,12 @@ import (
 // path with "/" between its parts.
 func Store(t *testing.T, c *harness.Cluster, crd, name, path, value string) {
 	t.Helper()
-	c.Kubectl("patch", "crd", crd, "--type=json", "-p", fmt.Sprintf(
-		`[{"op":"replace","path":"/spec/versions/0/schema/openAPIV3Schema%s","value":{"x-kubernetes-preserve-unknown-fields":true}}]`,
-		strings.ReplaceAll(path, "/", "/properties/")))
+	// A NodeReport's spec has no schema to loosen.
+	if !strings.HasPrefix(crd, "nodereports.") {
+		c.Kubectl("patch", "crd", crd, "--type=json", "-p", fmt.Sprintf(
+			`[{"op":"replace","path":"/spec/versions/0/schema/openAPIV3Schema%s","value":{"x-kubernetes-preserve-unknown-fields":true}}]`,
+			strings.ReplaceAll(path, "/", "/properties/")))
+	}
 	harness.Eventually(t, func(collect *assert.CollectT) {
 		result := c.TryKubectl("", "patch", crd, name, "--type=json", "-p", fmt.Sprintf(`[{"op":"add","path":%q,"value":%s}]`, path, value))
 		assert.Zero(collect, result.ExitCode, result.Stderr)

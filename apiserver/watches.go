@@ -11,10 +11,6 @@ import (
 	"k8s.io/apiserver/pkg/server/routine"
 )
 
-// drainHeadStart lets k8s.io/apiserver set the rate at which watches end. It does that on
-// the same signal that stops them, so any number could otherwise end before it, all at once.
-const drainHeadStart = 250 * time.Millisecond
-
 // limitShallowWatches makes the feature APIServingWithRoutine safe. With it, the filters
 // return before a watch is served, which frees their stack and half of the watch's memory.
 // But they then take the watch for ended. So an audited watch stays inside them, and so
@@ -35,7 +31,7 @@ func limitShallowWatches(api http.Handler, c *genericapiserver.Config) http.Hand
 		info, _ := request.RequestInfoFrom(ctx)
 		if info.Name == "" || (audits && audit.AuditContextFrom(ctx).Enabled()) {
 			api.ServeHTTP(w, r.WithContext(routine.WithTask(ctx, nil)))
-			awaitDrainRate(ctx)
+			awaitDrainRate(ctx, c.ShutdownWatchTerminationGracePeriod)
 			return
 		}
 		api.ServeHTTP(w, r)
@@ -48,17 +44,20 @@ func limitShallowWatches(api http.Handler, c *genericapiserver.Config) http.Hand
 			task.Func = func() {
 				defer c.WatchRequestWaitGroup.Done()
 				serve()
-				awaitDrainRate(ctx)
+				awaitDrainRate(ctx, c.ShutdownWatchTerminationGracePeriod)
 			}
 		}
 	})
 }
 
-func awaitDrainRate(ctx context.Context) {
+// awaitDrainRate lets k8s.io/apiserver set the rate at which watches end. It does that on
+// the same signal that stops them, so any number could otherwise end before it, all at once.
+// The wait is a small share of the grace period, because that share of the watches misses it.
+func awaitDrainRate(ctx context.Context, grace time.Duration) {
 	if signal := request.ServerShutdownSignalFrom(ctx); signal != nil {
 		select {
 		case <-signal.ShuttingDown():
-			time.Sleep(drainHeadStart)
+			time.Sleep(grace / 40)
 		default:
 		}
 	}

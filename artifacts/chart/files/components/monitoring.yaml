@@ -958,7 +958,7 @@ objects:
               "id": 21,
               "type": "timeseries",
               "title": "Requests for NodeConfigs",
-              "description": "By status code.",
+              "description": "By status code. 0 is the start of an agent's watch.",
               "datasource": {
                 "type": "prometheus",
                 "uid": "${datasource}"

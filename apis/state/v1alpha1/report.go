@@ -82,8 +82,7 @@ type FieldManager struct {
 	// +required
 	Operation metav1.ManagedFieldsOperationType `json:"operation"`
 
-	// time is when the manager last changed a field. It is left out if that is the
-	// latest lastTransitionTime of the components.
+	// time is when the manager last changed a field.
 	// +optional
 	Time *metav1.Time `json:"time,omitempty"`
 

@@ -229,7 +229,22 @@ func (o *Object) nodeConfig(resourceVersion string, encode func(render.Document)
 		}
 	}
 	if o.Report != nil {
-		result.ManagedFields = ManagedFields(&o.Report.Spec)
+		result.ManagedFields = ManagedFields(o.Report.Spec.Managers)
 	}
 	return result
+}
+
+// ManagedFields returns the managed fields that a stored report stands for.
+func ManagedFields(managers []statev1alpha1.FieldManager) []metav1.ManagedFieldsEntry {
+	var entries []metav1.ManagedFieldsEntry
+	for _, manager := range managers {
+		fields := &metav1.FieldsV1{}
+		fields.SetRawBytes(manager.Fields.Raw)
+		entries = append(entries, metav1.ManagedFieldsEntry{
+			Manager: manager.Name, Operation: manager.Operation, Time: manager.Time,
+			APIVersion: nodeconfigv1alpha1.SchemeGroupVersion.String(), Subresource: "status",
+			FieldsType: "FieldsV1", FieldsV1: fields,
+		})
+	}
+	return entries
 }

@@ -45,7 +45,13 @@ func (c Current) report(updated *nodeconfigv1alpha1.NodeConfig) *statev1alpha1.N
 			report.Spec.Applied[entry.Name] = configs
 		}
 	}
-	report.Spec.Managers = rendering.Managers(updated)
+	for _, entry := range updated.ManagedFields {
+		if entry.FieldsV1 != nil {
+			report.Spec.Managers = append(report.Spec.Managers, statev1alpha1.FieldManager{
+				Name: entry.Manager, Operation: entry.Operation, Time: entry.Time, Fields: runtime.RawExtension{Raw: entry.FieldsV1.GetRawBytes()},
+			})
+		}
+	}
 	return report
 }
 
@@ -90,7 +96,7 @@ func (c Current) Unchanged(updated *nodeconfigv1alpha1.NodeConfig) bool {
 func (c Current) DryRun(updated *nodeconfigv1alpha1.NodeConfig) *nodeconfigv1alpha1.NodeConfig {
 	result, report := *c.NodeConfig, c.report(updated)
 	state := nodestate.Node{Served: result.Spec.Components, Reports: report.Spec.Components, BootID: c.Inputs.BootID}
-	result.ManagedFields = rendering.ManagedFields(&report.Spec)
+	result.ManagedFields = rendering.ManagedFields(report.Spec.Managers)
 	result.Status = nodeconfigv1alpha1.NodeConfigStatus{Components: state.Reports, Conditions: state.Conditions(c.Inputs.Created)}
 	return &result
 }

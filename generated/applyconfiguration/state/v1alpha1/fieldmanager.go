@@ -17,8 +17,7 @@ type FieldManagerApplyConfiguration struct {
 	Name *string `json:"name,omitempty"`
 	// operation is Apply or Update.
 	Operation *v1.ManagedFieldsOperationType `json:"operation,omitempty"`
-	// time is when the manager last changed a field. It is left out if that is the
-	// latest lastTransitionTime of the components.
+	// time is when the manager last changed a field.
 	Time *v1.Time `json:"time,omitempty"`
 	// fields are the fields that it owns, in the FieldsV1 format.
 	Fields *runtime.RawExtension `json:"fields,omitempty"`

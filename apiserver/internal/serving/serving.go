@@ -47,7 +47,8 @@ func TakeOver(ctx context.Context, api *genericapiserver.GenericAPIServer) error
 	if wanted := info.HTTP2MaxStreamsPerConnection; wanted > 0 {
 		streams = min(wanted, MaxStreams)
 	}
-	err := http2.ConfigureServer(server, &http2.Server{ //nolint:staticcheck // net/http's own HTTP/2 has no choice of scheduler.
+	//nolint:staticcheck // net/http's own HTTP/2 has no choice of scheduler.
+	err := http2.ConfigureServer(server, &http2.Server{
 		NewWriteScheduler:    http2.NewRandomWriteScheduler,
 		MaxConcurrentStreams: uint32(streams), MaxUploadBufferPerConnection: int32(streams) * streamBufferBytes,
 		MaxUploadBufferPerStream: streamBufferBytes, MaxReadFrameSize: streamBufferBytes,

@@ -47,6 +47,23 @@ spec:
     resourceRules:
     - {apiGroups: [nodeconfig.dev], resources: [nodeconfigs/heartbeat], verbs: [create], clusterScope: true}
 ---
+# So are watches. Some are always being renewed, and their nodes would learn of a
+# change only after the other nodes had reported it.
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: nodeconfig-watches
+spec:
+  priorityLevelConfiguration: {name: nodeconfig-agents}
+  matchingPrecedence: 440
+  distinguisherMethod: {type: ByUser}
+  rules:
+  - subjects:
+    - {kind: Group, group: {name: "system:serviceaccounts:nodeconfig-agents"}}
+    - {kind: Group, group: {name: "system:nodes"}}
+    resourceRules:
+    - {apiGroups: [nodeconfig.dev], resources: [nodeconfigs], verbs: [watch], clusterScope: true}
+---
 apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: PriorityLevelConfiguration
 metadata:

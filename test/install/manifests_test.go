@@ -87,6 +87,7 @@ func TestAgentsAndTheServerQueueInTheirOwnFlowSchemas(t *testing.T) {
 	}{
 		"nodeconfig-agents":          {agent, http.MethodGet, "/apis/nodeconfig.dev/v1alpha1/nodeconfigs/" + node},
 		"nodeconfig-heartbeats":      {agent, http.MethodPost, "/apis/nodeconfig.dev/v1alpha1/nodeconfigs/" + node + "/heartbeat?component=a"},
+		"nodeconfig-watches":         {agent, http.MethodGet, "/apis/nodeconfig.dev/v1alpha1/nodeconfigs?watch=true&timeoutSeconds=1&fieldSelector=metadata.name=" + node},
 		"nodeconfig-apiserver":       {server, http.MethodGet, "/api/v1/nodes/" + node},
 		"nodeconfig-leader-election": {server, http.MethodGet, "/apis/coordination.k8s.io/v1/namespaces/nodeconfig-system/leases/nodeconfig-reconciler"},
 	} {

@@ -3689,6 +3689,35 @@ FlowSchema//nodeconfig-leader-election:
         serviceAccount:
           name: nodeconfig-apiserver
           namespace: nodeconfig-system
+FlowSchema//nodeconfig-watches:
+  apiVersion: flowcontrol.apiserver.k8s.io/v1
+  kind: FlowSchema
+  metadata:
+    labels:
+      app.kubernetes.io/part-of: nodeconfig
+    name: nodeconfig-watches
+  spec:
+    distinguisherMethod:
+      type: ByUser
+    matchingPrecedence: 440
+    priorityLevelConfiguration:
+      name: nodeconfig-agents
+    rules:
+    - resourceRules:
+      - apiGroups:
+        - nodeconfig.dev
+        clusterScope: true
+        resources:
+        - nodeconfigs
+        verbs:
+        - watch
+      subjects:
+      - group:
+          name: system:serviceaccounts:nodeconfig-agents
+        kind: Group
+      - group:
+          name: system:nodes
+        kind: Group
 Namespace//nodeconfig-agents:
   apiVersion: v1
   kind: Namespace

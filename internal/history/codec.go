@@ -73,7 +73,7 @@ func encode(changes []*Change) (data []byte, expanded int) {
 	return buffer.Bytes(), len(text)
 }
 
-// Decode returns a record's changes, in the order in which they were seen.
+// Decode returns a record's changes. Those of one node are in the order in which they were seen.
 func Decode(record *statev1alpha1.HistoryRecord) ([]*Change, error) {
 	if version := record.Spec.FormatVersion; version > statev1alpha1.HistoryFormatVersion {
 		return nil, fmt.Errorf("spec.formatVersion: %d is from a newer nodeconfig, and this one knows up to %d, so upgrade it", version, statev1alpha1.HistoryFormatVersion)

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -159,6 +160,26 @@ func TestLargeFleetStaysWithinItsBytesAtAnyPace(t *testing.T) {
 		t.Logf("waves of %d every %s: %d records, %d bytes for each node", pace.wave, pace.pause, len(c.records), bytes/nodes)
 		assert.Less(t, bytes, int64(nodes*budget))
 	}
+}
+
+func TestOrderOfReportsDoesNotAddToTheRecords(t *testing.T) {
+	const nodes, perRack = 2000, 10
+	storedBytes := func(order []int) (bytes int64) {
+		c := newCluster(t, defaultLimits)
+		for _, i := range order {
+			name := fmt.Sprintf("node-%04d", i)
+			c.nodes[name] = &Node{UID: types.UID(name[5:])}
+			c.apply(name, fmt.Sprintf("%016x", rand.NewPCG(uint64(i/perRack), 0).Uint64()))
+		}
+		c.pass(time.Second)
+		require.Len(t, c.stored(), nodes)
+		for _, record := range c.records {
+			bytes += StoredBytes(record)
+		}
+		return bytes
+	}
+	shuffled := rand.New(rand.NewPCG(1, 1)).Perm(nodes)
+	assert.Equal(t, storedBytes(slices.Sorted(slices.Values(shuffled))), storedBytes(shuffled))
 }
 
 func TestRecordStaysSmallHoweverManyRevisionsNodesHave(t *testing.T) {

@@ -3,6 +3,7 @@ package history
 import (
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -109,6 +110,8 @@ func (r *Recorder) Due(now time.Time, changing func(component string) bool) bool
 // complete is true, everything that happened before now has been observed.
 func (r *Recorder) Take(now time.Time, complete bool) []*statev1alpha1.HistoryRecord {
 	var records []*statev1alpha1.HistoryRecord
+	// Nodes with similar names tend to run the same config, so this order compresses better.
+	slices.SortStableFunc(r.pending, func(a, b *Change) int { return strings.Compare(a.Node, b.Node) })
 	// Batches of equal size leave no small remainder.
 	batches := max(1, len(r.pending)/maxChanges)
 	size := (len(r.pending) + batches - 1) / batches

@@ -38,3 +38,4 @@ spec:
                     appliedHash: {type: string}
                     result: {type: string}
                     bootID: {type: string}
+                    agentVersion: {type: string}

@@ -16,6 +16,7 @@ import (
 	"nodeconfig.dev/nodeconfig/apis/nodeconfig/v1alpha1"
 	nodeconfigclient "nodeconfig.dev/nodeconfig/generated/clientset/versioned/typed/nodeconfig/v1alpha1"
 	"nodeconfig.dev/nodeconfig/hack/sandbox"
+	"nodeconfig.dev/nodeconfig/internal/version"
 	"nodeconfig.dev/nodeconfig/internal/agent/cluster"
 )
 
@@ -89,7 +90,7 @@ func (f *Fleet) Add(ctx context.Context, nodes ...*corev1.Node) ([]*Agent, error
 				options: f.options, changed: make(chan struct{}, 1), stop: func() {},
 			}
 			for _, name := range f.options.Others {
-				agents[i].others = append(agents[i].others, other{wanted: v1alpha1.ComponentStatus{Name: name}})
+				agents[i].others = append(agents[i].others, other{wanted: v1alpha1.ComponentStatus{Name: name, AgentVersion: version.Get()}})
 			}
 			return f.enrol(agents[i])
 		})

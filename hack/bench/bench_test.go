@@ -48,10 +48,10 @@ func TestBothDesignsPayOnlyForWhatTheyStore(t *testing.T) {
 	assert.Contains(t, svg.Texts, "Written to etcd")
 }
 
-func TestPolicyComponentsReplicasAndRelabelWorkTogether(t *testing.T) {
+func TestVariationsOfTheWorkloadWorkTogether(t *testing.T) {
 	harness.Program(t, "nodeconfig-apiserver")
 	command := exec.CommandContext(t.Context(), harness.Program(t, "bench"), "--nodes=20", "--runs=1", "--configs=5",
-		"--designs=computed", "--policy", "--components=3", "--replicas=2", "--measure=relabel", "--json", "--timeout=10m")
+		"--designs=computed", "--policy", "--components=3", "--replicas=2", "--no-heartbeats=agents,kubelets", "--measure=relabel", "--json", "--timeout=10m")
 	var progress bytes.Buffer
 	command.Stderr = &progress
 	output, err := command.Output()
@@ -60,6 +60,7 @@ func TestPolicyComponentsReplicasAndRelabelWorkTogether(t *testing.T) {
 	var r results
 	require.NoError(t, json.Unmarshal(output, &r))
 	assert.Contains(t, r.Computed.CPUSeconds, "second replica")
+	assert.Zero(t, r.Computed.HeartbeatsPerSecond)
 	require.NotNil(t, r.Computed.Relabel)
 	assert.Greater(t, r.Computed.Relabel.ConvergeSeconds, r.Computed.Relabel.LabelSeconds)
 }

@@ -63,10 +63,14 @@ func runBenchmark(ctx context.Context, s settings, design string) (_ *result, er
 		return nil, err
 	}
 	defer b.box.Stop()
-	b.fleet = simulated.NewFleet(b.box, simulated.Options{NoHeartbeats: design == stored, Others: b.otherComponents(), Apply: func(context.Context, string) {
-		b.applying.RLock()
-		defer b.applying.RUnlock()
-	}})
+	b.fleet = simulated.NewFleet(b.box, simulated.Options{
+		NoHeartbeats: design == stored || b.silent(agentBeats),
+		Others:       b.otherComponents(),
+		Apply: func(context.Context, string) {
+			b.applying.RLock()
+			defer b.applying.RUnlock()
+		},
+	})
 	defer b.fleet.Stop()
 
 	if err := b.populate(ctx); err != nil {
@@ -83,7 +87,9 @@ func (b *benchmark) withHeartbeats(ctx context.Context, steps ...func(context.Co
 	}
 	ctx, stop := context.WithCancel(ctx)
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return b.kubelets.Run(ctx, b.box, nodes) })
+	if !b.silent(kubeletBeats) {
+		group.Go(func() error { return b.kubelets.Run(ctx, b.box, nodes) })
+	}
 	group.Go(func() error {
 		for _, step := range steps {
 			if err := step(ctx); err != nil {

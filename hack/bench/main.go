@@ -28,6 +28,12 @@ const (
 	computed = "computed"
 )
 
+// The senders of heartbeats.
+const (
+	agentBeats   = "agents"
+	kubeletBeats = "kubelets"
+)
+
 type settings struct {
 	workload
 	runs, replicas       int
@@ -63,6 +69,7 @@ func main() {
 	flags.IntVar(&s.Expressions, "expressions", 0, "number of per-node expressions in the config; needs --designs=computed")
 	flags.IntVar(&s.Components, "components", 1, "components on each node, of which one changes; more than one needs --designs=computed")
 	flags.BoolVar(&s.Policy, "policy", false, "give the computed design's component a Gradual ComponentPolicy")
+	flags.StringSliceVar(&s.NoHeartbeats, "no-heartbeats", nil, "who sends no heartbeats, to show what they cost: agents, kubelets or both, separated by a comma")
 	flags.IntVar(&s.replicas, "replicas", 1, "replicas that run during the timed changes, 1 or 2; one has every watch")
 	flags.StringSliceVar(&s.designs, "designs", []string{stored, computed}, "designs to run")
 	flags.StringSliceVar(&s.measure, "measure", []string{"idle", "failover", "restart"},
@@ -104,6 +111,7 @@ func (s settings) validate() error {
 		}
 	}
 	among("designs", s.designs, stored, computed)
+	among("no-heartbeats", s.NoHeartbeats, agentBeats, kubeletBeats)
 	among("measure", s.measure, append(extraNames(), "all", "none")...)
 
 	withStored, withComputed := slices.Contains(s.designs, stored), slices.Contains(s.designs, computed)

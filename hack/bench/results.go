@@ -123,6 +123,9 @@ func (s setup) String() string {
 	if s.Policy {
 		text += ", a Gradual policy"
 	}
+	if len(s.NoHeartbeats) > 0 {
+		text += ", no heartbeats from " + strings.Join(s.NoHeartbeats, " or ")
+	}
 	return text + fmt.Sprintf(", %d cores, median of %d", s.Cores, s.Runs)
 }
 

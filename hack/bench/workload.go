@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
@@ -27,7 +28,11 @@ type workload struct {
 	Components int `json:"components"`
 	// Policy is whether that component has a Gradual ComponentPolicy.
 	Policy bool `json:"policy"`
+	// NoHeartbeats names the senders that stay silent.
+	NoHeartbeats []string `json:"noHeartbeats,omitempty"`
 }
+
+func (w workload) silent(sender string) bool { return slices.Contains(w.NoHeartbeats, sender) }
 
 func (w workload) racks() int { return w.Configs / 2 }
 func (w workload) pools() int { return w.Configs - 1 - w.racks() }

@@ -81,10 +81,11 @@ func (c *Cluster) startGuest(i int) {
 	c.startProcess(name, "qemu-system-x86_64", "-nodefaults", "-display", "none",
 		// Emulation needs no KVM. Vector instructions would be slower than their fallbacks.
 		"-accel", "tcg", "-cpu", "qemu64,+rdrand,+popcnt", "-smp", "1", "-m", "3072",
-		"-kernel", "guest/kernel", "-serial", "file:logs/"+name+".console", "-monitor", "unix:"+name+".monitor,server=on,wait=off",
-		"-append", "root=/dev/nvme0n1 rootwait rw console=ttyS0 quiet net.ifnames=0 mitigations=off apparmor=0 audit=0 cryptomgr.notests "+
+		"-kernel", "guest/kernel", "-initrd", "guest/initrd",
+		"-serial", "file:logs/"+name+".console", "-monitor", "unix:"+name+".monitor,server=on,wait=off",
+		"-append", "root=/dev/vda rootfstype=ext4 rw console=ttyS0 quiet loglevel=5 net.ifnames=0 mitigations=off apparmor=0 audit=0 cryptomgr.notests "+
 			"systemd.default_timeout_start_sec=600 systemd.hostname="+name,
-		"-drive", "if=none,id=disk,cache=unsafe,file="+name+".qcow2", "-device", "nvme,drive=disk,serial=disk",
+		"-drive", "if=none,id=disk,cache=unsafe,file="+name+".qcow2", "-device", "virtio-blk-pci,drive=disk",
 		"-netdev", "tap,id=eth0,script=no,downscript=no,ifname="+name, "-device", fmt.Sprintf("virtio-net-pci,netdev=eth0,romfile=,mac=52:54:00:00:00:%02x", 11+i),
 		"-netdev", fmt.Sprintf("user,id=mgmt0,restrict=on,ipv6=off,hostfwd=tcp:127.0.0.1:%d-:22", sshPort(i)),
 		"-device", "virtio-net-pci,netdev=mgmt0,romfile=,mac=52:54:00:ff:ff:ff")

@@ -21,12 +21,12 @@ var (
 const guestRelease = "bookworm"
 
 var guestPackages = []string{
-	"linux-image-cloud-amd64", "systemd", "systemd-sysv", "dbus", "udev", "kmod", "procps", "openssh-server",
+	"linux-image-cloud-amd64", "tiny-initramfs-core", "systemd", "systemd-sysv", "dbus", "udev", "kmod", "procps", "openssh-server",
 	"iproute2", "iptables", "conntrack", "iputils-ping", "curl", "busybox-static",
 	"containerd", "runc", "containernetworking-plugins", "frr", "frr-pythontools", "chrony",
 }
 
-// cachedGuest returns a directory with the guest's disk, kernel and SSH key. It
+// cachedGuest returns a directory with the guest's disk, kernel, initrd and SSH key. It
 // builds them once for each recipe and Kubernetes version.
 func cachedGuest(ctx context.Context, kubernetes string) (string, error) {
 	version, err := exec.CommandContext(ctx, filepath.Join(kubernetes, "kube-proxy"), "--version").Output()
@@ -73,7 +73,7 @@ func buildGuest(ctx context.Context, dir, kubernetes string) error {
 		{"mkdir", "guest"},
 		{"mmdebstrap", "--variant=essential", "--include=" + strings.Join(guestPackages, ","),
 			"--dpkgopt=force-unsafe-io", "--dpkgopt=path-exclude=/usr/share/doc/*", "--dpkgopt=path-exclude=/usr/share/locale/*",
-			// The kernel boots from NVMe and ext4 by itself, so it needs no initrd.
+			// setup.sh makes a smaller initrd than the kernel's package would.
 			`--essential-hook=chroot "$1" dpkg-divert --add --no-rename /usr/sbin/update-initramfs && ln -s /bin/true "$1/usr/sbin/update-initramfs"`,
 			`--customize-hook=chroot "$1" sh <setup.sh`, guestRelease, "tree"},
 		{"cp", "--dereference", filepath.Join(kubernetes, "kubelet"), filepath.Join(kubernetes, "kube-proxy"), "tree/usr/local/bin"},
@@ -82,6 +82,7 @@ func buildGuest(ctx context.Context, dir, kubernetes string) error {
 		{"ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "tests", "-f", "guest/key"},
 		{"install", "-D", "guest/key.pub", "tree/root/.ssh/authorized_keys"},
 		{"cp", "--dereference", "tree/vmlinuz", "guest/kernel"},
+		{"mv", "tree/initrd", "guest/initrd"},
 		{"mke2fs", "-q", "-t", "ext4", "-d", "tree", "guest/disk", "8G"},
 	} {
 		step := contained(ctx, args...)

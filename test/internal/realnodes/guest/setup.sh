@@ -11,6 +11,10 @@ rm -f /etc/hostname
 echo '127.0.0.1 localhost' >/etc/hosts
 mkdir -p /var/log/journal
 
+# The disk's driver is a module. That of NVMe is built in, but QEMU's NVMe device
+# has been seen to stop answering after a reset.
+mktirfs -o /initrd --auto-modules=no --microcode=no --include-modules=virtio_pci,virtio_blk "$(ls /lib/modules)"
+
 # The tests log in on a link of their own, which works when eth0 is cut off.
 put /etc/systemd/network/10-mgmt0.link <<'EOF'
 [Match]

@@ -16,8 +16,8 @@ import (
 	"nodeconfig.dev/nodeconfig/apis/nodeconfig/v1alpha1"
 	nodeconfigclient "nodeconfig.dev/nodeconfig/generated/clientset/versioned/typed/nodeconfig/v1alpha1"
 	"nodeconfig.dev/nodeconfig/hack/sandbox"
-	"nodeconfig.dev/nodeconfig/internal/version"
 	"nodeconfig.dev/nodeconfig/internal/agent/cluster"
+	"nodeconfig.dev/nodeconfig/internal/version"
 )
 
 // agentsPerConnection keeps a watch, a report and a heartbeat of each agent within

@@ -17,6 +17,7 @@ import (
 )
 
 // Each change of overlays replaces both replicas, so they are tested together.
+// The tests of reboots cover maintenance. monitoring would need the Prometheus Operator.
 func TestOverlays(t *testing.T) {
 	c := realnodes.Use(t)
 	t.Cleanup(func() { c.Install() })
@@ -35,13 +36,14 @@ func TestOverlays(t *testing.T) {
 	_, err = c.Kube.CoreV1().Secrets(sandbox.Namespace).Create(t.Context(), secret, metav1.CreateOptions{})
 	require.NoError(t, err)
 	t.Cleanup(func() { c.Kubectl("delete", "secret", secret.Name, "--namespace="+sandbox.Namespace) })
-	c.Kubectl("apply", "--server-side", "--kustomize="+c.Kustomization("own-certificate", "audit", "startup-taint", "cluster-autoscaler"))
+	c.Kubectl("apply", "--server-side", "--kustomize="+c.Kustomization("own-certificate", "audit", "startup-taint", "cluster-autoscaler", "teams"))
 	c.AwaitReplicas()
 	bundle := base64.StdEncoding.EncodeToString(authority.PEM)
 	c.Kubectl("patch", "apiservice", sandbox.APIServiceName, "--type=merge", fmt.Sprintf(`--patch={"spec":{"caBundle":%q}}`, bundle))
 	c.AwaitServer()
 
 	inSubtest("audit", testAudit)
+	inSubtest("teams", testTeams)
 	inSubtest("startup-taint, cluster-autoscaler, pods and kubelet-credentials", testStartupTaint)
 	assert.Equal(t, bundle, c.Kubectl("get", "apiservice", sandbox.APIServiceName, "--output=jsonpath={.spec.caBundle}"),
 		"own-certificate: all reads so far have trusted only this CA")
@@ -55,6 +57,26 @@ func testAudit(t *testing.T, c *realnodes.Cluster) {
 		require.NoError(t, err)
 		assert.Regexp(t, `nodeconfigs/node-1.*"verb":"get".*"username":"auditor"`, logs)
 	})
+}
+
+func testTeams(t *testing.T, c *realnodes.Cluster) {
+	const roles = "--filename=artifacts/examples/teams/roles.yaml"
+	c.Kubectl("apply", roles)
+	t.Cleanup(func() { c.Kubectl("delete", roles, "--filename=artifacts/components/teams/policy.yaml") })
+	const config = `apiVersion: config.nodeconfig.dev/v1alpha1
+kind: ClusterConfig
+metadata: {name: mtu}
+spec: {component: network, config: {mtu: 1500}}`
+	as := func(team string, args ...string) error {
+		_, err := c.TryKubectl(config, append(args, "--filename=-", "--as=member", "--as-group="+team)...)
+		return err
+	}
+	realnodes.Eventually(t, func(t *assert.CollectT) {
+		assert.ErrorContains(t, as("platform-team", "create", "--dry-run=server"), "member may not create mtu")
+	})
+	require.NoError(t, as("network-team", "create"))
+	c.Await("mtu", "NoAgents")
+	require.NoError(t, as("network-team", "delete"), "the server removes its finalizer")
 }
 
 func testStartupTaint(t *testing.T, c *realnodes.Cluster) {

@@ -11,8 +11,19 @@ ip link delete group 1852008039 2>/dev/null || true`
 const resetCluster = `kinds=clusterconfigs,componentpolicies
 kubectl delete $kinds --all --wait=false
 kubectl get $kinds -o name | xargs -r kubectl patch --type=merge -p '{"metadata":{"finalizers":null}}' || true
-kubectl delete $kinds,componentreleases,configrevisions,nodereports --all
-# A reconciler that has not seen all of that yet may write a release again.
+kubectl delete $kinds --all
+# A reconciler that lags would release the deleted configs again. It sees configs in
+# order, so it has caught up once it has handled a later one.
+kubectl create -f - <<EOF
+apiVersion: config.nodeconfig.dev/v1alpha1
+kind: ClusterConfig
+metadata: {name: reset}
+spec: {component: reset, nodeNames: [none], config: {}}
+EOF
+kubectl wait clusterconfig/reset --for=jsonpath={.status.observedGeneration}=1 --timeout=5m
+kubectl delete clusterconfig/reset
+kubectl delete componentreleases,configrevisions,nodereports --all
+# A step that is still running may write a release again.
 while [ -n "$(kubectl get componentreleases -o name)" ]; do kubectl delete componentreleases,configrevisions --all; done
 kubectl delete secrets --namespace=nodeconfig-secrets --all --wait=false`
 

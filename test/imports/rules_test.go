@@ -163,7 +163,7 @@ var rules = map[string]rule{
 	"hack/cmd/dist":           {},
 	"hack/cmd/genchart":       {},
 	"hack/cmd/sandbox":        {may: apiTypes.and("hack/internal/simulated", "hack/sandbox", "internal/agent/settings")},
-	"hack/internal/simulated": {may: api.and("hack/sandbox", "internal/agent/cluster")},
+	"hack/internal/simulated": {may: api.and("hack/sandbox", "internal/agent/cluster", "internal/version")},
 	"hack/internal/usage":     {},
 	"hack/sandbox":            {may: api.and("artifacts", "internal/toolcache")},
 	"hack/soak":               {may: api.and("hack/internal/...", "hack/sandbox")},

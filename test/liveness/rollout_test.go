@@ -19,7 +19,13 @@ func TestLostAgentFailsItsSlotAndIsNoCanaryAfterwards(t *testing.T) {
 	f := newFleet(t, harness.Shared(t), "slots", 3)
 	f.establish()
 	f.Set("a", "config: {v: 2}, rollout: {canarySeconds: 3000, failurePolicy: Halt}")
-	canary := f.AwaitSlots(1)[0]
+	// A real agent may answer before a poll sees its slot open. The soak keeps the slot.
+	var canary string
+	harness.Eventually(t, func(t *assert.CollectT) {
+		slots := f.Slots()
+		require.Len(t, slots, 1)
+		canary = slots[0]
+	})
 	f.agents[canary].Kill()
 	f.Await("a", "Halted", func(t *assert.CollectT, config *configv1alpha1.ClusterConfig) {
 		require.Len(t, config.Status.Failures, 1)

@@ -79,6 +79,7 @@ func (s *Scene) slots(configs []v1alpha1.NodeConfig) (nodes []string) {
 func (s *Scene) Slots() []string { return s.slots(s.List(s.t)) }
 
 // AwaitSlots waits until exactly count nodes hold a slot that they have not answered, and returns them.
+// It is for scripted agents: a real one may answer between two polls.
 func (s *Scene) AwaitSlots(count int) (nodes []string) {
 	s.t.Helper()
 	harness.Eventually(s.t, func(t *assert.CollectT) {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"encoding/xml"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -15,23 +16,29 @@ import (
 	"nodeconfig.dev/nodeconfig/test/harness"
 )
 
-func TestBothDesignsPayOnlyForWhatTheyStore(t *testing.T) {
+const smallFleet = 20
+
+// runProgram runs the benchmark once.
+func runProgram(t *testing.T, args ...string) (r results) {
+	t.Helper()
 	harness.Program(t, "nodeconfig-apiserver")
-	const nodes = 20
-	chart := filepath.Join(t.TempDir(), "chart.svg")
 	command := exec.CommandContext(t.Context(), harness.Program(t, "bench"),
-		"--nodes=20", "--runs=1", "--configs=5", "--measure=none", "--json", "--chart="+chart, "--timeout=10m")
+		append(args, fmt.Sprint("--nodes=", smallFleet), "--runs=1", "--configs=5", "--json", "--timeout=10m")...)
 	var progress bytes.Buffer
 	command.Stderr = &progress
 	output, err := command.Output()
 	require.NoError(t, err, "%s", &progress)
-
-	var r results
 	require.NoError(t, json.Unmarshal(output, &r), "stdout has nothing but JSON")
+	return r
+}
+
+func TestBothDesignsPayOnlyForWhatTheyStore(t *testing.T) {
+	chart := filepath.Join(t.TempDir(), "chart.svg")
+	r := runProgram(t, "--measure=none", "--chart="+chart)
 	require.NotNil(t, r.Stored)
 	require.NotNil(t, r.Computed)
-	assert.EqualValues(t, 2*nodes+2, r.Stored.EtcdWrites, "a copy and a report for each node, the edit and its status")
-	assert.Greater(t, r.Stored.EtcdBytesByResource["nodeconfigs"], 2*nodes*3600.0)
+	assert.EqualValues(t, 2*smallFleet+2, r.Stored.EtcdWrites, "a copy and a report for each node, the edit and its status")
+	assert.Greater(t, r.Stored.EtcdBytesByResource["nodeconfigs"], 2*smallFleet*3600.0)
 	assert.NotContains(t, r.Computed.EtcdBytesByResource, "nodeconfigs")
 	assert.Positive(t, r.Computed.EtcdBytesByResource["nodereports"])
 	for _, design := range []*result{r.Stored, r.Computed} {
@@ -49,20 +56,17 @@ func TestBothDesignsPayOnlyForWhatTheyStore(t *testing.T) {
 }
 
 func TestVariationsOfTheWorkloadWorkTogether(t *testing.T) {
-	harness.Program(t, "nodeconfig-apiserver")
-	command := exec.CommandContext(t.Context(), harness.Program(t, "bench"), "--nodes=20", "--runs=1", "--configs=5",
-		"--designs=computed", "--policy", "--components=3", "--replicas=2", "--no-heartbeats=agents,kubelets", "--measure=relabel", "--json", "--timeout=10m")
-	var progress bytes.Buffer
-	command.Stderr = &progress
-	output, err := command.Output()
-	require.NoError(t, err, "%s", &progress)
+	variations := []string{"--designs=computed", "--policy", "--components=3", "--replicas=2"}
+	usual := runProgram(t, append(variations, "--measure=relabel")...).Computed
+	assert.Contains(t, usual.CPUSeconds, "second replica")
+	require.NotNil(t, usual.Relabel)
+	assert.Greater(t, usual.Relabel.ConvergeSeconds, usual.Relabel.LabelSeconds)
 
-	var r results
-	require.NoError(t, json.Unmarshal(output, &r))
-	assert.Contains(t, r.Computed.CPUSeconds, "second replica")
-	assert.Zero(t, r.Computed.HeartbeatsPerSecond)
-	require.NotNil(t, r.Computed.Relabel)
-	assert.Greater(t, r.Computed.Relabel.ConvergeSeconds, r.Computed.Relabel.LabelSeconds)
+	quiet := runProgram(t, append(variations, "--measure=none", "--no-heartbeats=agents,kubelets")...).Computed
+	assert.Zero(t, quiet.HeartbeatsPerSecond)
+	const promises = smallFleet * 3 * len(`"heartbeats":true,`)
+	saved := usual.EtcdBytesByResource["nodereports"] - quiet.EtcdBytesByResource["nodereports"]
+	assert.Greater(t, saved, float64(promises), "no component's report promises heartbeats")
 }
 
 func TestFiguresAreMediansOfTheRuns(t *testing.T) {

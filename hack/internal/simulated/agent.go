@@ -15,7 +15,6 @@ import (
 
 	"nodeconfig.dev/nodeconfig/apis/nodeconfig/v1alpha1"
 	"nodeconfig.dev/nodeconfig/internal/agent/cluster"
-	"nodeconfig.dev/nodeconfig/internal/version"
 )
 
 // Agent is one node's agent. Every config that passes Options.Check applies. Unlike
@@ -161,7 +160,7 @@ func (a *Agent) sendHeartbeats(ctx context.Context) {
 
 // report registers the agent with its first write, and then answers each new hash or attempt.
 func (a *Agent) report(ctx context.Context) {
-	held := v1alpha1.ComponentStatus{Name: a.options.Component, AgentVersion: version.Get(), Heartbeats: !a.options.NoHeartbeats}
+	held := a.options.registration(a.options.Component)
 	backoff := a.newBackoff()
 	for ctx.Err() == nil {
 		state := a.State()

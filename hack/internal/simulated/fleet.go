@@ -51,6 +51,11 @@ type Options struct {
 	Acknowledged func(node string, report v1alpha1.ComponentStatus)
 }
 
+// registration is an agent's first report on a component.
+func (o Options) registration(component string) v1alpha1.ComponentStatus {
+	return v1alpha1.ComponentStatus{Name: component, AgentVersion: version.Get(), Heartbeats: !o.NoHeartbeats}
+}
+
 // Fleet is a set of agents on one sandbox.
 type Fleet struct {
 	box     *sandbox.Sandbox
@@ -90,7 +95,7 @@ func (f *Fleet) Add(ctx context.Context, nodes ...*corev1.Node) ([]*Agent, error
 				options: f.options, changed: make(chan struct{}, 1), stop: func() {},
 			}
 			for _, name := range f.options.Others {
-				agents[i].others = append(agents[i].others, other{wanted: v1alpha1.ComponentStatus{Name: name, AgentVersion: version.Get()}})
+				agents[i].others = append(agents[i].others, other{wanted: f.options.registration(name)})
 			}
 			return f.enrol(agents[i])
 		})

@@ -158,7 +158,7 @@ func TestPrometheusWatchesTheFleet(t *testing.T) {
 		require.NoError(t, err)
 		require.NoError(t, os.WriteFile(filepath.Join(dir, "kustomization.yaml"),
 			fmt.Appendf(nil, "resources: [%[1]s/install]\ncomponents: [%[1]s/components/monitoring, %[1]s/components/own-certificate]", artifacts), 0o600))
-		monitors := objectsOfKind[serviceMonitor](t, c.For(t).Kubectl("kustomize", dir), "ServiceMonitor")
+		monitors := objectsOfKind[operatorcrds.ServiceMonitor](t, c.For(t).Kubectl("kustomize", dir), "ServiceMonitor")
 		require.Len(t, monitors, 1)
 		assert.Equal(t, "nodeconfig-tls", monitors[0].Spec.Endpoints[0].TLSConfig.CA.Secret.Name)
 	})

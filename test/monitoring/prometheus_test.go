@@ -21,24 +21,11 @@ import (
 
 	"nodeconfig.dev/nodeconfig/hack/sandbox"
 	"nodeconfig.dev/nodeconfig/test/harness"
+	"nodeconfig.dev/nodeconfig/test/internal/operatorcrds"
 )
 
 // interval replaces the 15 s between scrapes and between evaluations.
 const interval = "1s"
-
-type serviceMonitor struct {
-	Spec struct {
-		Selector  metav1.LabelSelector
-		Endpoints []struct {
-			Port, Scheme  string
-			Authorization struct{ Credentials corev1.SecretKeySelector }
-			TLSConfig     struct {
-				ServerName string
-				CA         struct{ Secret corev1.SecretKeySelector }
-			}
-		}
-	}
-}
 
 // prometheus is a real one, set up from the objects in the cluster.
 type prometheus struct {
@@ -89,7 +76,7 @@ func startPrometheus(t *testing.T, c *harness.Cluster, shortened map[string]stri
 // has neither ports nor Pods, so the targets are its replicas.
 func (p *prometheus) scrapeConfig(c *harness.Cluster) map[string]any {
 	t := p.t
-	monitor := decode[serviceMonitor](t, c.Kubectl("get", "servicemonitor", "nodeconfig", "-n", sandbox.Namespace, "-o", "json")).Spec
+	monitor := decode[operatorcrds.ServiceMonitor](t, c.Kubectl("get", "servicemonitor", "nodeconfig", "-n", sandbox.Namespace, "-o", "json")).Spec
 	require.Len(t, monitor.Endpoints, 1)
 	endpoint := monitor.Endpoints[0]
 

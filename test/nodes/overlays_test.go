@@ -17,7 +17,7 @@ import (
 )
 
 // Each change of overlays replaces both replicas, so they are tested together.
-// The tests of reboots cover maintenance. monitoring would need the Prometheus Operator.
+// The tests of reboots cover maintenance.
 func TestOverlays(t *testing.T) {
 	c := realnodes.Use(t)
 	t.Cleanup(func() { c.Install() })
@@ -31,12 +31,22 @@ func TestOverlays(t *testing.T) {
 	require.NoError(t, err)
 	secret := &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{Name: "nodeconfig-tls"}, Type: corev1.SecretTypeTLS,
-		Data: map[string][]byte{corev1.TLSCertKey: pair.Cert, corev1.TLSPrivateKeyKey: pair.Key},
+		Data: map[string][]byte{corev1.TLSCertKey: pair.Cert, corev1.TLSPrivateKeyKey: pair.Key, "ca.crt": authority.PEM},
 	}
 	_, err = c.Kube.CoreV1().Secrets(sandbox.Namespace).Create(t.Context(), secret, metav1.CreateOptions{})
 	require.NoError(t, err)
 	t.Cleanup(func() { c.Kubectl("delete", "secret", secret.Name, "--namespace="+sandbox.Namespace) })
-	c.Kubectl("apply", "--server-side", "--kustomize="+c.Kustomization("own-certificate", "audit", "startup-taint", "cluster-autoscaler", "teams"))
+	const operatorCRDs = "--filename=test/internal/operatorcrds"
+	c.Kubectl("apply", "--server-side", operatorCRDs)
+	t.Cleanup(func() {
+		c.Kubectl("delete", "--ignore-not-found", "--kustomize=artifacts/components/monitoring")
+		c.Kubectl("delete", operatorCRDs)
+	})
+	realnodes.Eventually(t, func(t *assert.CollectT) {
+		_, err := c.TryKubectl("", "get", "servicemonitors,prometheusrules")
+		assert.NoError(t, err)
+	})
+	c.Kubectl("apply", "--server-side", "--kustomize="+c.Kustomization("monitoring", "own-certificate", "audit", "startup-taint", "cluster-autoscaler", "teams"))
 	c.AwaitReplicas()
 	bundle := base64.StdEncoding.EncodeToString(authority.PEM)
 	c.Kubectl("patch", "apiservice", sandbox.APIServiceName, "--type=merge", fmt.Sprintf(`--patch={"spec":{"caBundle":%q}}`, bundle))
@@ -44,6 +54,7 @@ func TestOverlays(t *testing.T) {
 
 	inSubtest("audit", testAudit)
 	inSubtest("teams", testTeams)
+	inSubtest("monitoring", testMonitoring)
 	inSubtest("startup-taint, cluster-autoscaler, pods and kubelet-credentials", testStartupTaint)
 	assert.Equal(t, bundle, c.Kubectl("get", "apiservice", sandbox.APIServiceName, "--output=jsonpath={.spec.caBundle}"),
 		"own-certificate: all reads so far have trusted only this CA")

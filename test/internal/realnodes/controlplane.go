@@ -106,6 +106,7 @@ func (c *Cluster) startControlPlane() {
 	common := []string{"--kubeconfig=" + adminKubeconfig, "--leader-elect=false", "--secure-port=0"}
 	c.startKubernetes("kube-scheduler", common...)
 	c.startKubernetes("kube-controller-manager", append(common,
+		"--service-account-private-key-file=pki/sa.key",
 		"--root-ca-file=pki/ca.crt", "--cluster-signing-cert-file=pki/ca.crt", "--cluster-signing-key-file=pki/ca.key",
 		// The kubelets' certificates expire several times in a full run.
 		"--cluster-signing-duration=10m",
